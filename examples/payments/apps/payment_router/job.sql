@@ -1,0 +1,9 @@
+BEGIN STATEMENT SET;
+
+INSERT INTO declined_payments
+SELECT * FROM payments WHERE status = 'DECLINED';
+
+INSERT INTO refunds
+SELECT * FROM payments WHERE status = 'REFUNDED';
+
+END;

@@ -1,0 +1,129 @@
+//! Options that several commands share.
+
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use super::context::Context;
+use crate::apply::Settings;
+use crate::plan::Overrides;
+use crate::plan::saved::Request;
+use crate::project::Selection;
+
+#[derive(Args, Clone)]
+pub struct SelectionArgs {
+    /// Only this application; may be repeated
+    #[arg(long = "app", value_name = "SHORT_NAME")]
+    apps: Vec<String>,
+    /// Only this environment; may be repeated
+    #[arg(long = "env", value_name = "NAME")]
+    environments: Vec<String>,
+}
+
+impl SelectionArgs {
+    pub fn selection(&self) -> Selection {
+        Selection {
+            apps: self.apps.iter().cloned().collect(),
+            environments: self.environments.iter().cloned().collect(),
+        }
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct Parallelism {
+    /// How many requests, and how many changes to jobs, are under way at once
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..=256))]
+    pub parallelism: u16,
+}
+
+#[derive(Args, Clone)]
+pub struct RequestArgs {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Read the project from this commit, not from the working tree
+    #[arg(long = "ref", value_name = "REV")]
+    revision: Option<String>,
+    /// Only what has changed since the merge base with this revision
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// Delete what this project deployed and the repository no longer has
+    #[arg(long)]
+    prune: bool,
+    /// In a protected environment, undo changes that were made by hand
+    #[arg(long)]
+    overwrite_drift: bool,
+    /// Take deployments from another project
+    #[arg(long)]
+    take_over: bool,
+    /// Request grants that were rejected or revoked
+    #[arg(long)]
+    request_again: bool,
+    /// Go ahead although the platform holds a newer commit
+    #[arg(long)]
+    allow_older: bool,
+}
+
+impl RequestArgs {
+    pub fn request(&self) -> Request {
+        let Self { prune, overwrite_drift, take_over, request_again, allow_older, .. } = *self;
+        let overrides = Overrides { prune, overwrite_drift, take_over, request_again, allow_older };
+        Request {
+            selection: self.selection.selection(),
+            overrides,
+            revision: self.revision.clone(),
+            base: self.base.clone(),
+        }
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct PaceArgs {
+    /// How long a job must stay Running to count as up [default: 30s, or 1s with --sandbox]
+    #[arg(long, value_name = "DURATION", env = "FLINKFORM_SETTLE", value_parser = duration)]
+    settle: Option<Duration>,
+    /// How long to wait for a job to stop, or to come up
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = timeout)]
+    timeout: Duration,
+    #[command(flatten)]
+    pub limit: Parallelism,
+}
+
+impl PaceArgs {
+    pub fn settings(&self, context: &Context) -> Settings {
+        let settle = self.settle.unwrap_or(Duration::from_secs(if context.sandbox { 1 } else { 30 }));
+        Settings { settle, timeout: self.timeout, parallelism: self.limit.parallelism.into() }
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = humantime::parse_duration(text).map_err(|_| "write a duration with its unit, as in 0s, 90s or 10m")?;
+    if parsed <= Duration::from_secs(24 * 3600) { Ok(parsed) } else { Err("the longest is 24h") }
+}
+
+/// With no time to wait, a job would be stopped and never seen to come back.
+pub fn timeout(text: &str) -> Result<Duration, &'static str> {
+    duration(text).and_then(|parsed| if parsed.is_zero() { Err("it must be longer than 0s") } else { Ok(parsed) })
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum PlanFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct OutputArgs {
+    /// What to print
+    #[arg(long, default_value = "text")]
+    pub format: PlanFormat,
+    /// Also post it on the pull request that this CI run is for
+    #[arg(long)]
+    pub comment: bool,
+}

@@ -1,0 +1,37 @@
+use super::apply::{Approval, carry_out};
+use crate::cli::args::{OutputArgs, PaceArgs, PlanFormat, SelectionArgs};
+use crate::cli::context::now;
+use crate::cli::publish::Publisher;
+use crate::cli::{Context, Exit};
+use crate::plan::Overrides;
+
+/// Delete the selected deployments with their checkpoints, and applications that have none left
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Do not ask for confirmation
+    #[arg(long)]
+    auto_approve: bool,
+    /// Also delete deployments that another project has stamped
+    #[arg(long)]
+    take_over: bool,
+    #[command(flatten)]
+    pace: PaceArgs,
+    /// What to print
+    #[arg(long, default_value = "text")]
+    format: PlanFormat,
+}
+
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+    let selection = args.selection.selection();
+    let planned = async {
+        let (workspace, client) = (context.workspace(None)?, context.client(args.pace.limit.parallelism).await?);
+        let overrides = Overrides { take_over: args.take_over, ..Overrides::default() };
+        Ok((workspace.destruction(&client, &selection, overrides, now()).await?, client))
+    };
+    let publisher = Publisher::new(context, selection.clone(), OutputArgs { format: args.format, comment: false });
+    let approval =
+        Approval { question: "Delete all this? The checkpoints cannot be brought back.", is_given: args.auto_approve };
+    carry_out(planned.await, &publisher, approval, &args.pace.settings(context)).await
+}

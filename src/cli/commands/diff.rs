@@ -1,0 +1,39 @@
+use crate::cli::args::{OutputArgs, SelectionArgs};
+use crate::cli::publish::Publisher;
+use crate::cli::{Context, Exit};
+use crate::plan::{Overrides, Plan};
+
+/// Show the plan from a revision to the working tree, without the platform
+#[derive(clap::Args)]
+pub struct Args {
+    /// The revision that stands for what is deployed
+    #[arg(value_name = "REV")]
+    from: String,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Compare with this commit, not with the working tree
+    #[arg(long = "ref", value_name = "REV")]
+    to: Option<String>,
+    /// Start from where this branch left REV, as a pull request does
+    #[arg(long)]
+    merge_base: bool,
+    /// Show what the repository no longer has as deleted
+    #[arg(long)]
+    prune: bool,
+    /// Exit 2 if there are changes
+    #[arg(long)]
+    detailed_exitcode: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+    let selection = args.selection.selection();
+    let plan = context.workspace(args.to.as_deref()).and_then(|workspace| {
+        let from = if args.merge_base { workspace.merge_base(&args.from)? } else { args.from.clone() };
+        workspace.diff(&from, &selection, Overrides { prune: args.prune, ..Overrides::default() })
+    });
+    let plan = Plan { offline: true, ..plan.unwrap_or_else(Plan::failed) };
+    Publisher::new(context, selection, args.output).plan(&plan).await?;
+    Ok(super::plan::exit(&plan, args.detailed_exitcode))
+}

@@ -1,0 +1,61 @@
+//! Data goes to stdout; progress and questions go to stderr.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::bail;
+use clap::ColorChoice;
+
+use crate::report::page::{BOLD, DIM, Page, YELLOW};
+
+static OUTPUT_FAILED: AtomicBool = AtomicBool::new(false);
+
+pub fn choose_colour(choice: ColorChoice) {
+    match choice {
+        ColorChoice::Auto => {}
+        ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+        ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+    }
+}
+
+/// A failure to print never ends a command, which may have a job to bring back up.
+pub fn out(page: &Page) {
+    let mut stdout = anstream::stdout().lock();
+    let written = stdout.write_all(page.as_str().as_bytes()).and_then(|()| stdout.flush());
+    if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        OUTPUT_FAILED.store(true, Ordering::Relaxed);
+        warn(&format!("cannot write the output: {error}"));
+    }
+}
+
+pub fn has_failed() -> bool {
+    OUTPUT_FAILED.load(Ordering::Relaxed)
+}
+
+pub fn err(page: &Page) {
+    _ = anstream::stderr().lock().write_all(page.as_str().as_bytes());
+}
+
+pub fn note(text: &str) {
+    err(&Page::of(DIM, text));
+}
+
+pub fn warn(text: &str) {
+    err(Page::default().note(0, YELLOW.bold(), "warning", text));
+}
+
+pub fn confirm(question: &str, is_approved: bool) -> anyhow::Result<()> {
+    if is_approved {
+        return Ok(());
+    }
+    if !io::stdin().is_terminal() {
+        bail!("nothing was changed: there is no terminal to ask for confirmation, so pass `--auto-approve`");
+    }
+    err(Page::default().put(BOLD, format!("\n{question} Only `yes` goes ahead: ")));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !answer.trim().eq_ignore_ascii_case("yes") {
+        bail!("cancelled; nothing was changed");
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! The command line: its arguments, and the one place where failures become exit codes.
+
+mod args;
+mod commands;
+mod console;
+mod context;
+mod progress;
+mod publish;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::commands::Command;
+use self::context::Context;
+use crate::{diagnostic, report};
+
+/// Generated SQL nests deeply within the limits, and its trees are walked by recursion.
+const STACK_BYTES: usize = 256 * 1024 * 1024;
+
+/// Manage Axual's Flink SQL applications from Git.
+#[derive(Parser)]
+#[command(
+    name = "flinkform",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Exit codes: 0 done; 1 an error or a blocked change; 2 changes pending (--detailed-exitcode); 3 waiting for a grant.
+Log in with AXUAL_CLIENT_ID and AXUAL_CLIENT_SECRET, or AXUAL_OIDC_TOKEN[_FILE], or AXUAL_AUTH_USERNAME and AXUAL_AUTH_PASSWORD."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    context: Context,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Error = 1,
+    ChangesPending = 2,
+    WaitingForGrant = 3,
+}
+
+impl Exit {
+    fn error_if(is_wrong: bool) -> Self {
+        if is_wrong { Self::Error } else { Self::Done }
+    }
+}
+
+/// Runs flinkform with the arguments of this process.
+pub fn run() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            _ = usage.print();
+            return ExitCode::from(Exit::error_if(usage.use_stderr()) as u8);
+        }
+    };
+    console::choose_colour(cli.context.color);
+    let exit = execute(cli).unwrap_or_else(|error| {
+        console::err(&report::diagnostics::page(&diagnostic::of_failure(error)));
+        Exit::Error
+    });
+    ExitCode::from(if console::has_failed() { Exit::Error } else { exit } as u8)
+}
+
+fn execute(Cli { command, context }: Cli) -> anyhow::Result<Exit> {
+    rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global()?;
+    let main = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let exit = runtime.block_on(command.run(&context));
+        runtime.shutdown_background();
+        exit
+    })?;
+    main.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}

@@ -1,0 +1,134 @@
+//! Runs an apply in front of the user: live progress, and what a signal does.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use itertools::Itertools;
+
+use super::{Exit, console};
+use crate::apply::{self, Ending, Event, Settings};
+use crate::plan::Plan;
+use crate::platform::Client;
+use crate::report::endings::{colour, seconds};
+use crate::report::page::{DIM, PLAIN, Page, RED, clean};
+
+/// How many changes under way the terminal lists.
+const LIVE_LINES: usize = 12;
+
+pub async fn apply(plan: &Plan, client: &Client, settings: &Settings) -> anyhow::Result<Vec<Ending>> {
+    let (progress, interrupted) = (Progress::new(), AtomicBool::new(false));
+    let mut signals = Signals::listen()?;
+    let listener = |event: Event| progress.show(event);
+    let mut applying = std::pin::pin!(apply::apply(plan, client, settings, &interrupted, &listener));
+    loop {
+        tokio::select! {
+            endings = &mut applying => {
+                progress.bar.finish_and_clear();
+                return Ok(endings);
+            }
+            () = signals.next() => progress.interrupt(interrupted.swap(true, Ordering::Relaxed)),
+        }
+    }
+}
+
+struct Progress {
+    /// Hidden where stderr is no terminal.
+    bar: ProgressBar,
+    started: Instant,
+    under_way: RefCell<BTreeMap<String, String>>,
+    down: RefCell<BTreeSet<String>>,
+}
+
+impl Progress {
+    fn new() -> Self {
+        let style =
+            ProgressStyle::with_template("{spinner} applying, {elapsed}\n{msg}").expect("the template is constant");
+        let bar = ProgressBar::new_spinner().with_style(style);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(120));
+        }
+        Self { bar, started: Instant::now(), under_way: RefCell::default(), down: RefCell::default() }
+    }
+
+    fn print(&self, name: &str, style: anstyle::Style, what: &str) {
+        let mut page = Page::default();
+        page.put(DIM, format!("{:>7} ", seconds(self.started.elapsed())))
+            .put(PLAIN, format!("{name}: "))
+            .line(style, what);
+        self.bar.suspend(|| console::err(&page));
+    }
+
+    fn show(&self, event: Event) {
+        match event {
+            Event::Step { name, activity } if self.bar.is_hidden() => self.print(name, PLAIN, activity),
+            Event::Step { name, activity } => {
+                drop(self.under_way.borrow_mut().insert(name.to_owned(), activity.to_owned()))
+            }
+            Event::Down { name, is_down: true } => drop(self.down.borrow_mut().insert(name.to_owned())),
+            Event::Down { name, is_down: false } => drop(self.down.borrow_mut().remove(name)),
+            Event::Ended(ending) => {
+                self.under_way.borrow_mut().remove(&ending.name());
+                self.print(&ending.name(), colour(ending.outcome), ending.outcome.label());
+            }
+        }
+        self.bar.set_message(
+            self.under_way
+                .borrow()
+                .iter()
+                .take(LIVE_LINES)
+                .map(|(name, activity)| clean(&format!("  {name}: {activity}")))
+                .join("\n"),
+        );
+    }
+
+    /// A CI runner may kill the process within seconds, so this says at once what is down.
+    fn interrupt(&self, is_second: bool) {
+        let down = self.down.borrow().iter().join(", ");
+        let message = match (is_second, down.is_empty()) {
+            (false, true) => "Interrupted: nothing new is begun. No job is down.".to_owned(),
+            (false, false) => format!(
+                "Interrupted: nothing new is begun. DOWN, and being brought back up: {down}. A second signal exits at once."
+            ),
+            (true, true) => "Exiting. Run `flinkform apply` again to finish the work.".to_owned(),
+            (true, false) => format!("Exiting. STILL DOWN: {down}. Run `flinkform apply` again to bring them up."),
+        };
+        self.bar.suspend(|| console::err(&Page::of(RED.bold(), message)));
+        if is_second {
+            self.bar.finish_and_clear();
+            std::process::exit(Exit::Error as i32);
+        }
+    }
+}
+
+/// Ctrl-C, and the ways in which a CI job is cancelled or a terminal closed.
+#[cfg(unix)]
+pub struct Signals([tokio::signal::unix::Signal; 3]);
+
+#[cfg(unix)]
+impl Signals {
+    pub fn listen() -> std::io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
+    }
+
+    pub async fn next(&mut self) {
+        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}
+
+#[cfg(windows)]
+pub struct Signals(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak);
+
+#[cfg(windows)]
+impl Signals {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self(tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?))
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! { _ = self.0.recv() => {}, _ = self.1.recv() => {} }
+    }
+}

@@ -1,0 +1,161 @@
+//! The repository that a project is in, read through libgit2. Nothing is ever checked out or fetched.
+
+mod commit_tree;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Context;
+use git2::{ErrorCode, Oid, Repository, Status, StatusOptions};
+use itertools::Itertools;
+
+use self::commit_tree::CommitTree;
+use crate::project::{Commit, History, Relation, RevisionError, Tree};
+
+const FETCH_ALL: &str =
+    "fetch the whole history with `git fetch --unshallow --tags` (in CI: `fetch-depth: 0`, or `GIT_DEPTH: 0`)";
+
+#[derive(Clone)]
+struct Shared(Arc<Mutex<Repository>>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Repository> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Git {
+    repository: Shared,
+    /// The project's folder, from the repository's root.
+    prefix: String,
+    trees: Mutex<HashMap<String, Arc<dyn Tree>>>,
+}
+
+impl Git {
+    /// `None` if `folder` is in no repository.
+    pub fn discover(folder: &Path) -> anyhow::Result<Option<Self>> {
+        let folder = folder.canonicalize()?;
+        let repository = match Repository::discover(&folder) {
+            Err(error) if error.code() == ErrorCode::NotFound => return Ok(None),
+            Err(error) if error.code() == ErrorCode::Owner => {
+                anyhow::bail!("{}; trust it with `git config --global --add safe.directory PATH`", error.message())
+            }
+            found => found
+                .map_err(|error| anyhow::anyhow!("{}", error.message()))
+                .context("cannot open the Git repository")?,
+        };
+        let Some(root) = repository.workdir().map(Path::canonicalize).transpose()? else { return Ok(None) };
+        let Ok(inside) = folder.strip_prefix(root) else { return Ok(None) };
+        let prefix = inside.iter().map(|part| part.to_string_lossy()).join("/");
+        Ok(Some(Self { repository: Shared(Arc::new(Mutex::new(repository))), prefix, trees: Mutex::default() }))
+    }
+
+    pub fn prefix(&self) -> &str {
+        &self.prefix
+    }
+
+    /// What the working tree is at. `None` before the first commit.
+    pub fn head(&self) -> anyhow::Result<Option<Commit>> {
+        let Ok(id) = self.resolve("HEAD") else { return Ok(None) };
+        let mut options = StatusOptions::new();
+        options.include_untracked(true).recurse_untracked_dirs(true).exclude_submodules(true);
+        if !self.prefix.is_empty() {
+            options.pathspec(&self.prefix)?.disable_pathspec_match(true);
+        }
+        let repository = self.repository.lock();
+        let statuses =
+            repository.statuses(Some(&mut options)).context("cannot read the status of the Git repository")?;
+        // A saved plan or a report that lies about is no change to the project.
+        let is_input =
+            |path: &[u8]| [".sql", ".yaml"].iter().any(|ending| path.to_ascii_lowercase().ends_with(ending.as_bytes()));
+        let dirty = statuses.iter().any(|entry| entry.status() != Status::WT_NEW || is_input(entry.path_bytes()));
+        Ok(Some(Commit { id, dirty }))
+    }
+
+    /// The id of the commit that `revision` names.
+    pub fn resolve(&self, revision: &str) -> Result<String, RevisionError> {
+        let repository = self.repository.lock();
+        let find = |name: &str| {
+            repository.revparse_single(name).and_then(|object| object.peel_to_commit()).map(|commit| commit.id())
+        };
+        // A CI checkout has other branches only as the remote's.
+        find(revision).or_else(|_| find(&format!("origin/{revision}"))).map(|id| id.to_string()).map_err(|_| {
+            RevisionError {
+                problem: format!("this clone has no revision `{revision}`"),
+                advice: if repository.is_shallow() {
+                    FETCH_ALL
+                } else {
+                    "check the name, or fetch it with `git fetch --tags origin`"
+                }
+                .to_owned(),
+            }
+        })
+    }
+
+    /// The commit at which `ours` left `revision`.
+    pub fn merge_base(&self, ours: &str, revision: &str) -> Result<String, RevisionError> {
+        let theirs = self.resolve(revision)?;
+        let repository = self.repository.lock();
+        let base = Oid::from_str(ours)
+            .and_then(|ours| repository.merge_base(ours, Oid::from_str(&theirs)?))
+            .map(|id| id.to_string());
+        // In a shallow clone, a nearer base may lie behind the cut. It cannot, if one contains the other.
+        base.ok().filter(|base| !repository.is_shallow() || *base == theirs || base == ours).ok_or_else(|| {
+            RevisionError {
+                problem: format!("this clone does not show where `{revision}` and this commit part ways"),
+                advice: if repository.is_shallow() {
+                    FETCH_ALL
+                } else {
+                    "name a revision that shares history with this one"
+                }
+                .to_owned(),
+            }
+        })
+    }
+
+    /// The commits along first parents that changed the project, newest first, and whether a shallow clone cut the line short.
+    pub fn changes(&self, from: &str, limit: usize) -> anyhow::Result<(Vec<String>, bool)> {
+        let repository = self.repository.lock();
+        let state = |commit: &git2::Commit| match self.prefix.as_str() {
+            "" => Some(commit.tree_id()),
+            prefix => Some(commit.tree().ok()?.get_path(Path::new(prefix)).ok()?.id()),
+        };
+        let line =
+            std::iter::successors(Some(repository.find_commit(Oid::from_str(from)?)?), |commit| commit.parent(0).ok());
+        let changing = line.filter(|commit| state(commit) != commit.parent(0).ok().and_then(|parent| state(&parent)));
+        let ids = changing.take(limit).map(|commit| commit.id().to_string()).collect_vec();
+        let is_cut = ids.len() < limit && repository.is_shallow();
+        Ok((ids, is_cut))
+    }
+}
+
+impl History for Git {
+    fn tree(&self, revision: &str) -> Result<Arc<dyn Tree>, RevisionError> {
+        let mut trees = self.trees.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(tree) = trees.get(revision) {
+            return Ok(Arc::clone(tree));
+        }
+        let tree =
+            CommitTree::open(self.repository.clone(), &self.resolve(revision)?, &self.prefix).map_err(|error| {
+                RevisionError {
+                    problem: format!("the files of `{revision}` cannot be read: {}", error.message()),
+                    advice: "clone without `--filter`".to_owned(),
+                }
+            })?;
+        Ok(Arc::clone(trees.entry(revision.to_owned()).or_insert(Arc::new(tree))))
+    }
+
+    fn relation(&self, ours: &str, other: &str) -> Relation {
+        let repository = self.repository.lock();
+        let compare = || -> Result<Relation, git2::Error> {
+            let (ours, other) = (Oid::from_str(ours)?, repository.find_commit_by_prefix(other)?.id());
+            Ok(match repository.merge_base(ours, other)? {
+                base if base == other => Relation::Contained,
+                base if base == ours => Relation::Descendant,
+                _ => Relation::Unrelated,
+            })
+        };
+        compare().unwrap_or(Relation::Unrelated)
+    }
+}

@@ -1,0 +1,25 @@
+//! Manages Axual's Flink SQL applications from Git. `ARCHITECTURE.md` maps the modules.
+//!
+//! The command line is the product, so [`run`] is all that is public.
+
+mod apply;
+mod cli;
+mod diagnostic;
+mod forge;
+mod git;
+mod http;
+mod observe;
+mod pipeline;
+mod plan;
+mod platform;
+mod project;
+mod report;
+mod sandbox;
+mod secrets;
+mod source;
+mod sql;
+mod stamp;
+mod text;
+mod yaml;
+
+pub use self::cli::run;

@@ -1,0 +1,82 @@
+//! `--base`: which deployments Git has changed since the merge base.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Workspace;
+use crate::diagnostic::has_errors;
+use crate::plan::{Action, Plan};
+use crate::project::{self, DesiredApp, Project, Selection};
+
+/// An application, and one of its environments or else its own fields.
+type Subject = (String, Option<String>);
+
+pub struct Changes(BTreeSet<Subject>);
+
+impl Workspace {
+    pub(super) fn changes_since(
+        &self,
+        base: &str,
+        project: &Project,
+        selection: &Selection,
+    ) -> anyhow::Result<Changes> {
+        let then = fingerprints(&self.baseline(&self.merge_base(base)?, project, selection)?.desired);
+        let desired = project::resolve(project, selection, &project.surroundings);
+        let now = fingerprints(&desired);
+        let changed = now.keys().chain(then.keys()).filter(|subject| now.get(subject) != then.get(subject)).cloned();
+        let broken = desired
+            .iter()
+            .filter(|app| has_errors(app.diagnostics()))
+            .map(|app| (app.app.short_name().to_owned(), None));
+        Ok(Changes(changed.chain(broken).collect()))
+    }
+}
+
+fn fingerprints(desired: &[DesiredApp]) -> BTreeMap<Subject, String> {
+    let mut fingerprints = BTreeMap::new();
+    for DesiredApp { app, deployments } in desired {
+        let (name, own) = (app.short_name().to_owned(), &app.manifest);
+        let fields = (&own.id, &own.name, &own.owner, &own.viewers, own.visibility, &own.description, &own.properties);
+        fingerprints.insert((name.clone(), None), format!("{fields:?}"));
+        for wanted in deployments {
+            let manifest = wanted.manifest();
+            let job = (
+                &wanted.script.hash,
+                wanted.generate_tables(),
+                wanted.size(),
+                &wanted.cluster,
+                &own.topics,
+                &wanted.project,
+            );
+            let policy = (
+                manifest.state,
+                manifest.hold,
+                &manifest.discard_state,
+                &manifest.try_resume,
+                wanted.protected,
+                wanted.on_incompatible,
+            );
+            fingerprints.insert((name.clone(), Some(wanted.environment.clone())), format!("{job:?}{policy:?}"));
+        }
+    }
+    fingerprints
+}
+
+impl Changes {
+    pub fn apps(&self) -> BTreeSet<String> {
+        self.0.iter().map(|(app, _)| app.clone()).collect()
+    }
+
+    /// Takes out of `plan` what Git has not changed, and counts it.
+    pub fn narrow(&self, plan: &mut Plan) {
+        for app in &mut plan.applications {
+            let is_changed = |environment: Option<&String>| self.0.contains(&(app.app.clone(), environment.cloned()));
+            let left_out = app.deployments.extract_if(.., |deployment| !is_changed(Some(&deployment.environment)));
+            plan.left_out += left_out.filter(|deployment| deployment.is_notable()).count();
+            let is_needed = app.action == Action::Create && !app.deployments.is_empty();
+            if app.action != Action::None && !is_changed(None) && !is_needed {
+                (app.action, app.fields) = (Action::None, Vec::new());
+                plan.left_out += 1;
+            }
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The plan against the platform.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use super::{Workspace, check_apps, check_environments, impact};
+use crate::diagnostic::{Diagnostic, Rejected, Rule};
+use crate::observe::{self, Observed, Site};
+use crate::plan::saved::Request;
+use crate::plan::{self, Inputs, Overrides, Plan};
+use crate::platform::Client;
+use crate::project::{self, Commit, DesiredApp, Project, Relation, Selection, Surroundings};
+
+/// The repository and the platform, side by side.
+pub struct Survey {
+    pub project: Project,
+    pub desired: Vec<DesiredApp>,
+    pub observed: Observed,
+    pub surroundings: BTreeMap<String, Surroundings>,
+    commit: Option<Commit>,
+}
+
+impl Survey {
+    pub fn inputs(&self, overrides: Overrides) -> Inputs<'_> {
+        Inputs {
+            project: &self.project,
+            commit: self.commit.as_ref(),
+            desired: &self.desired,
+            observed: &self.observed,
+            overrides,
+        }
+    }
+}
+
+impl Workspace {
+    /// `now` is in seconds since 1970.
+    pub async fn plan(&self, client: &Client, request: &Request, now: u64) -> anyhow::Result<Plan> {
+        let project = self.load()?;
+        check_environments(&project, &request.selection)?;
+        let changes =
+            request.base.as_ref().map(|base| self.changes_since(base, &project, &request.selection)).transpose()?;
+        let selection = match &changes {
+            Some(changes) => Selection { apps: changes.apps(), ..request.selection.clone() },
+            None => request.selection.clone(),
+        };
+        if changes.is_some() && selection.apps.is_empty() {
+            check_apps(&project, &request.selection, |_| false)?;
+            return Ok(Plan {
+                project: project.manifest.project,
+                commit: self.commit.clone(),
+                diagnostics: project.strays,
+                ..Plan::default()
+            });
+        }
+
+        let survey = self.read_platform(project, client, &selection, now).await?;
+        if changes.is_none() {
+            survey.check_apps(&selection)?;
+        }
+        let mut plan = plan::plan(survey.inputs(request.overrides));
+        if let Some(changes) = changes {
+            changes.narrow(&mut plan);
+        }
+        impact::add(&mut plan, &survey.project, &selection, &survey.desired, &survey.surroundings);
+        Ok(plan)
+    }
+
+    pub async fn destruction(
+        &self,
+        client: &Client,
+        selection: &Selection,
+        overrides: Overrides,
+        now: u64,
+    ) -> anyhow::Result<Plan> {
+        let survey = self.survey(client, selection, now).await?;
+        let mut plan = plan::destruction(survey.inputs(overrides), selection);
+        impact::add(&mut plan, &survey.project, selection, &survey.desired, &survey.surroundings);
+        Ok(plan)
+    }
+
+    pub async fn survey(&self, client: &Client, selection: &Selection, now: u64) -> anyhow::Result<Survey> {
+        let project = self.load()?;
+        check_environments(&project, selection)?;
+        let survey = self.read_platform(project, client, selection, now).await?;
+        survey.check_apps(selection)?;
+        Ok(survey)
+    }
+
+    async fn read_platform(
+        &self,
+        project: Project,
+        client: &Client,
+        selection: &Selection,
+        now: u64,
+    ) -> anyhow::Result<Survey> {
+        let site = Site::read(client, &project, selection).await?;
+        let mut surroundings = project.surroundings.clone();
+        for (name, known) in
+            surroundings.iter_mut().filter(|(name, _)| project.manifest.environments[*name].topic_pattern.is_none())
+        {
+            known.pattern = site.pattern(name).or(known.pattern.take());
+        }
+        let mut desired = project::resolve(&project, selection, &surroundings);
+        let fatal: Vec<Diagnostic> = site
+            .diagnostics
+            .iter()
+            .cloned()
+            .chain(missing_patterns(&project, &site, &desired, &surroundings))
+            .collect();
+        if !fatal.is_empty() {
+            return Err(Rejected(fatal).into());
+        }
+
+        let mut observed = observe::observe(client, &project, &desired, selection, site, now).await?;
+        desired.par_iter_mut().flat_map_iter(|app| &mut app.deployments).for_each(|wanted| {
+            let app = observed.applications.get(wanted.app.short_name()).and_then(|app| app.as_ref().ok());
+            let catalog = app.and_then(|app| app.readiness.get(&wanted.environment)?.catalog.clone());
+            let pattern = surroundings.get(&wanted.environment).and_then(|known| known.pattern.clone());
+            if let Some(checked) =
+                catalog.and_then(|catalog| wanted.checked_in(&project, Surroundings { pattern, catalog }))
+            {
+                *wanted = checked;
+            }
+        });
+        observed.commits = self.relations(&observed, &project.manifest.project);
+        self.add_previous_jobs(&mut observed, &surroundings);
+        Ok(Survey { project, desired, observed, surroundings, commit: self.commit.clone() })
+    }
+
+    fn relations(&self, observed: &Observed, project: &str) -> BTreeMap<String, Relation> {
+        let ours = observed
+            .applications
+            .values()
+            .flatten()
+            .flat_map(|app| app.deployments.values())
+            .filter(|live| live.belongs_to(project));
+        let commits: BTreeSet<&String> = ours.filter_map(|live| live.stamp.as_ref()?.commit.as_ref()).collect();
+        let relation =
+            |other: &str| self.commit.as_ref().map_or(Relation::Unrelated, |own| self.history.relation(&own.id, other));
+        commits.into_iter().map(|commit| (commit.clone(), relation(commit))).collect()
+    }
+}
+
+impl Survey {
+    /// An application that the repository has dropped can be selected while it is still deployed.
+    fn check_apps(&self, selection: &Selection) -> Result<(), Rejected> {
+        let is_deployed = |name: &str| {
+            self.observed
+                .applications
+                .get(name)
+                .is_some_and(|app| app.as_ref().map_or(true, |app| !app.deployments.is_empty()))
+        };
+        check_apps(&self.project, selection, is_deployed)
+    }
+}
+
+/// A stand-in for the pattern must never reach the platform.
+fn missing_patterns(
+    project: &Project,
+    site: &Site,
+    desired: &[DesiredApp],
+    surroundings: &BTreeMap<String, Surroundings>,
+) -> Vec<Diagnostic> {
+    let lacking =
+        site.environments.keys().filter(|name| surroundings.get(*name).is_none_or(|known| known.pattern.is_none()));
+    let is_needed = |name: &&String| {
+        desired
+            .iter()
+            .flat_map(|app| &app.deployments)
+            .any(|wanted| wanted.environment == **name && wanted.names_kafka_topics)
+    };
+    let diagnostic = |name: &String| {
+        Diagnostic::new(
+            Rule::MissingKey,
+            format!("the platform does not show this account how Kafka topics are named in `{name}`"),
+        )
+        .at(project.document.key(&["environments", name]))
+        .hint("add the pattern to this environment, as in `topicPattern: acme-dta-{environment}-{topic}`")
+    };
+    lacking.filter(is_needed).map(diagnostic).collect()
+}

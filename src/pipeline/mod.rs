@@ -1,0 +1,134 @@
+//! From a folder to a plan: the reads that the pure planner cannot do itself.
+
+mod changes;
+mod impact;
+mod live;
+mod offline;
+mod previous;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+
+pub use self::live::Survey;
+use crate::diagnostic::{self, Diagnostic, Rejected, Rule};
+use crate::git::Git;
+use crate::project::tree::Folder;
+use crate::project::{self, Commit, DesiredApp, History, NoHistory, Project, Selection, Surroundings, Tree};
+use crate::text::suggest;
+
+/// A project's files at one moment, and the history that they are part of.
+#[derive(Clone)]
+pub struct Workspace {
+    pub tree: Arc<dyn Tree>,
+    pub history: Arc<dyn History>,
+    pub git: Option<Arc<Git>>,
+    pub commit: Option<Commit>,
+}
+
+impl Workspace {
+    /// The working tree in `folder`, or the same project at `revision`.
+    pub fn open(folder: &Path, revision: Option<&str>) -> anyhow::Result<Self> {
+        let tree =
+            Arc::new(Folder::open(folder).with_context(|| format!("cannot open the folder `{}`", folder.display()))?);
+        let git = Git::discover(folder)?.map(Arc::new);
+        let history = git.clone().map_or(Arc::new(NoHistory) as Arc<dyn History>, |git| git);
+        let mut workspace = Self { tree, history, git, commit: None };
+        match revision {
+            Some(revision) => workspace = workspace.at(revision)?,
+            None => workspace.commit = workspace.git.as_ref().map(|git| git.head()).transpose()?.flatten(),
+        }
+        Ok(workspace)
+    }
+
+    pub fn at(&self, revision: &str) -> anyhow::Result<Self> {
+        let id = self.git.as_ref().map_or(Ok(revision.to_owned()), |git| git.resolve(revision))?;
+        Ok(Self { tree: self.history.tree(&id)?, commit: Some(Commit { id, dirty: false }), ..self.clone() })
+    }
+
+    pub fn merge_base(&self, revision: &str) -> anyhow::Result<String> {
+        let no_history = || {
+            format!(
+                "there is no merge base with `{revision}`, because the project is not in a Git repository with a commit"
+            )
+        };
+        let (git, commit) = self.git.as_ref().zip(self.commit.as_ref()).with_context(no_history)?;
+        Ok(git.merge_base(&commit.id, revision)?)
+    }
+
+    pub fn load(&self) -> Result<Project, Rejected> {
+        project::load(&*self.tree, &*self.history).map_err(Rejected)
+    }
+
+    /// The selected deployments, as far as they can be known without the platform.
+    pub fn desired(&self, selection: &Selection) -> anyhow::Result<(Project, Vec<DesiredApp>)> {
+        let project = self.load()?;
+        check_environments(&project, selection)?;
+        check_apps(&project, selection, |_| false)?;
+        let desired = project::resolve(&project, selection, &project.surroundings);
+        Ok((project, desired))
+    }
+
+    /// Every check that needs no platform.
+    pub fn validate(&self, selection: &Selection) -> anyhow::Result<(Vec<DesiredApp>, Vec<Diagnostic>)> {
+        let (project, desired) = self.desired(selection)?;
+        let mut diagnostics = project.strays.clone();
+        diagnostics.extend(desired.iter().flat_map(DesiredApp::diagnostics).cloned());
+        diagnostic::tidy(&mut diagnostics);
+        Ok((desired, diagnostics))
+    }
+}
+
+fn check_environments(project: &Project, selection: &Selection) -> Result<(), Rejected> {
+    let known = &project.manifest.environments;
+    let Some(name) = selection.environments.iter().find(|name| !known.contains_key(*name)) else { return Ok(()) };
+    let diagnostic =
+        Diagnostic::new(Rule::UnknownEnvironment, format!("`--env {name}` names no environment of this project"));
+    Err(Rejected(vec![diagnostic.maybe_hint(suggest(name, known.keys().map(String::as_str)))]))
+}
+
+fn check_apps(project: &Project, selection: &Selection, is_deployed: impl Fn(&str) -> bool) -> Result<(), Rejected> {
+    let Some(name) = selection.apps.iter().find(|name| project.app(name).is_none() && !is_deployed(name)) else {
+        return Ok(());
+    };
+    let diagnostic = Diagnostic::new(
+        Rule::Failed,
+        format!("`--app {name}` is not the short name of an application in this project"),
+    );
+    let diagnostic = diagnostic.maybe_hint(suggest(name, project.apps.iter().map(|app| app.short_name())));
+    // It may be the very one whose manifest is broken.
+    Err(Rejected(project.strays.iter().cloned().chain([diagnostic]).collect()))
+}
+
+/// An earlier state of the project, to compare with.
+struct Baseline {
+    /// `None` if the project did not exist yet.
+    project: Option<Project>,
+    desired: Vec<DesiredApp>,
+    surroundings: BTreeMap<String, Surroundings>,
+}
+
+impl Workspace {
+    fn baseline(&self, revision: &str, now: &Project, selection: &Selection) -> anyhow::Result<Baseline> {
+        let then = self.at(revision)?;
+        if matches!(then.tree.bytes(project::manifest::PROJECT_FILE), Err(project::tree::FileError::Missing)) {
+            return Ok(Baseline { project: None, desired: Vec::new(), surroundings: BTreeMap::new() });
+        }
+        let project = match then.load() {
+            Ok(project) => project,
+            Err(Rejected(errors)) => {
+                let cause = errors.first().map_or("", |error| &error.message);
+                bail!("there is nothing to compare with, because the project is broken at `{revision}`: {cause}")
+            }
+        };
+        // Learning the platform's topic pattern changes no script.
+        let mut surroundings = project.surroundings.clone();
+        for (name, then) in &mut surroundings {
+            then.pattern = then.pattern.take().or_else(|| now.surroundings.get(name)?.pattern.clone());
+        }
+        let desired = project::resolve(&project, selection, &surroundings);
+        Ok(Baseline { project: Some(project), desired, surroundings })
+    }
+}

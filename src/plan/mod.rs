@@ -1,0 +1,61 @@
+//! Works out the steps that take the platform from what is observed to what is desired.
+//!
+//! Invariant: nothing here reads the network, the disk or the clock. Equal inputs give equal plans,
+//! so a reviewed plan can be worked out again and compared before it is applied.
+
+mod application;
+mod commits;
+mod deployment;
+mod edit;
+mod model;
+mod prerequisites;
+mod removal;
+mod review;
+pub mod saved;
+
+use rayon::prelude::*;
+
+pub use self::model::*;
+pub use self::removal::destruction;
+pub use self::review::Review;
+use crate::diagnostic::{self, Diagnostic};
+use crate::observe::Observed;
+use crate::project::{Commit, DesiredApp, Project};
+
+/// Everything that a plan is made from.
+#[derive(Clone, Copy)]
+pub struct Inputs<'a> {
+    pub project: &'a Project,
+    pub commit: Option<&'a Commit>,
+    pub desired: &'a [DesiredApp],
+    pub observed: &'a Observed,
+    pub overrides: Overrides,
+}
+
+impl Inputs<'_> {
+    fn project_name(&self) -> &str {
+        &self.project.manifest.project
+    }
+
+    fn empty_plan(&self) -> Plan {
+        let offline = !matches!(self.observed.source, crate::observe::Source::Platform);
+        Plan { project: self.project_name().to_owned(), commit: self.commit.cloned(), offline, ..Plan::default() }
+    }
+}
+
+pub fn plan(inputs: Inputs) -> Plan {
+    let planned: Vec<(AppPlan, Vec<Diagnostic>)> =
+        inputs.desired.par_iter().map(|app| application::plan(inputs, app)).collect();
+    let mut plan = inputs.empty_plan();
+    plan.diagnostics.extend(inputs.project.strays.iter().cloned());
+    for (app, diagnostics) in planned {
+        plan.applications.push(app);
+        plan.diagnostics.extend(diagnostics);
+    }
+    removal::add_orphans(inputs, &mut plan);
+    commits::guard(inputs, &mut plan);
+    plan.applications.iter_mut().for_each(application::withhold_if_pointless);
+    plan.applications.sort_by(|a, b| a.app.cmp(&b.app));
+    diagnostic::tidy(&mut plan.diagnostics);
+    plan
+}

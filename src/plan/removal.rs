@@ -1,0 +1,183 @@
+//! Deletion, which has to be hard to do by accident.
+
+use std::collections::HashMap;
+
+use super::{Action, AppPlan, DeploymentPlan, Inputs, Plan, Step};
+use crate::diagnostic::{Diagnostic, Rule, has_errors};
+use crate::observe::{Live, ObservedApp};
+use crate::platform::Phase;
+use crate::sql::Role;
+
+/// Adds what this project owns and the repository no longer has.
+pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
+    let declared: HashMap<&str, _> =
+        inputs.project.apps.iter().map(|app| (app.short_name(), &app.manifest.environments)).collect();
+    let refusal = prune_refusal(inputs, plan);
+    let positions: HashMap<String, usize> =
+        plan.applications.iter().enumerate().map(|(at, app)| (app.app.clone(), at)).collect();
+    for (name, observed) in &inputs.observed.applications {
+        let environments = declared.get(name.as_str());
+        let observed = match observed {
+            Ok(observed) => observed,
+            Err(error) if environments.is_none() => {
+                let message =
+                    format!("`{name}` is not in this repository, and could not be read to see if it once was: {error}");
+                plan.diagnostics.push(Diagnostic::new(Rule::Unreadable, message).into_warning());
+                continue;
+            }
+            Err(_) => continue,
+        };
+        let is_dropped = |(environment, live): &(&String, &Live)| {
+            live.belongs_to(inputs.project_name())
+                && environments.is_none_or(|wanted| !wanted.contains_key(*environment))
+        };
+        let mut orphans: Vec<DeploymentPlan> =
+            observed.deployments.iter().filter(is_dropped).map(|(_, live)| deletion(name, live)).collect();
+        for orphan in &mut orphans {
+            match &refusal {
+                _ if !inputs.overrides.prune => {
+                    (orphan.orphaned, orphan.action, orphan.steps, orphan.blocked) =
+                        (true, Action::None, Vec::new(), None)
+                }
+                Some(reason) => orphan.block(reason.clone()),
+                None => {}
+            }
+            if orphan.orphaned {
+                plan.diagnostics.push(Diagnostic::new(
+                    Rule::Orphaned,
+                    format!("{} is deployed, and no longer in the repository", orphan.name()),
+                ));
+            }
+        }
+        match positions.get(name) {
+            Some(at) => plan.applications[*at].deployments.extend(orphans),
+            None if orphans.is_empty() => {}
+            None => plan.applications.push(app_removal(name, observed, orphans, environments.is_none())),
+        }
+    }
+    flag_takeovers_of_topics(plan);
+}
+
+/// Deletes the selected deployments, and each application that has none left.
+pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Plan {
+    let mut plan = inputs.empty_plan();
+    for (name, observed) in inputs.observed.applications.iter().filter(|(name, _)| selection.has_app(name)) {
+        let desired = inputs.desired.iter().find(|desired| desired.app.short_name() == name);
+        let observed = match observed {
+            Ok(observed) => observed,
+            Err(error) => {
+                plan.diagnostics
+                    .push(Diagnostic::new(Rule::Unreadable, format!("`{name}` could not be read: {error}")));
+                continue;
+            }
+        };
+        let delete = |(environment, live): (&String, &Live)| {
+            let mut deletion = deletion(name, live);
+            let owner = live.stamp.as_ref().map(|stamp| &stamp.project).filter(|owner| *owner != inputs.project_name());
+            if let Some(owner) = owner.filter(|_| !inputs.overrides.take_over) {
+                deletion.block(Diagnostic::new(
+                    Rule::OtherProject,
+                    format!("{} belongs to the project `{owner}`", deletion.name()),
+                ));
+            } else if desired
+                .and_then(|desired| desired.app.manifest.environments.get(environment))
+                .is_some_and(|manifest| manifest.hold)
+            {
+                let message = format!("{} has `hold: true`", deletion.name());
+                deletion.block(Diagnostic::new(Rule::PruneRefused, message).hint("remove the hold first"));
+            }
+            deletion
+        };
+        let deletions: Vec<DeploymentPlan> = observed.deployments.iter().map(delete).collect();
+        let is_ours = observed.application.as_ref().is_some_and(|found| found.is_flink)
+            && (desired.is_some() || !deletions.is_empty());
+        if is_ours {
+            plan.applications.push(app_removal(name, observed, deletions, selection.environments.is_empty()));
+        }
+    }
+    plan
+}
+
+fn deletion(app: &str, live: &Live) -> DeploymentPlan {
+    let mut plan = DeploymentPlan {
+        app: app.to_owned(),
+        environment: live.deployment.environment.clone(),
+        action: Action::Delete,
+        steps: if live.status().is_at_rest() { vec![Step::Delete] } else { vec![Step::Stop, Step::Delete] },
+        live: Some(live.clone()),
+        ..DeploymentPlan::default()
+    };
+    if live.status().phase() == Phase::Unknown {
+        plan.block(Diagnostic::new(Rule::Busy, format!("{} is busy: its status is `{}`", plan.name(), live.status())));
+    }
+    plan
+}
+
+fn app_removal(name: &str, observed: &ObservedApp, deployments: Vec<DeploymentPlan>, may_go: bool) -> AppPlan {
+    let goes =
+        may_go && observed.other_deployments == 0 && deployments.iter().all(|plan| plan.steps.contains(&Step::Delete));
+    AppPlan {
+        app: name.to_owned(),
+        uid: observed.application.as_ref().map(|found| found.uid.clone()),
+        action: if goes { Action::Delete } else { Action::None },
+        fields: Vec::new(),
+        wanted: None,
+        blocked: None,
+        deployments,
+    }
+}
+
+/// A repository that is empty or broken cannot be trusted to say what should not exist.
+fn prune_refusal(inputs: Inputs, plan: &Plan) -> Option<Diagnostic> {
+    let in_files = inputs.project.apps.iter().flat_map(|app| &app.diagnostics);
+    let cause = if has_errors(plan.diagnostics.iter().chain(in_files)) {
+        "has errors"
+    } else if inputs.project.apps.is_empty() {
+        "has no applications"
+    } else {
+        return None;
+    };
+    Some(Diagnostic::new(Rule::PruneRefused, format!("nothing is pruned, because the project {cause}")))
+}
+
+/// A new job that writes the topic of a dropped one is probably that job under a new name.
+fn flag_takeovers_of_topics(plan: &mut Plan) {
+    let dropped = plan.deployments().filter(|dropped| dropped.target.is_none());
+    let sinks = dropped.flat_map(|dropped| {
+        dropped
+            .live
+            .iter()
+            .flat_map(|live| &live.sinks)
+            .map(|topic| ((dropped.environment.clone(), topic.clone()), dropped.app.clone()))
+    });
+    let writers: HashMap<(String, String), String> = sinks.collect();
+
+    let mut renames: HashMap<String, Diagnostic> = HashMap::new();
+    for app in &mut plan.applications {
+        // An application that is blocked as a rename protects its old self too.
+        for new in app.deployments.iter_mut().filter(|plan| plan.action == Action::Create) {
+            let mut written =
+                new.grants.iter().filter(|grant| grant.role == Role::Produce).map(|grant| &grant.topic.name);
+            let Some((topic, old)) =
+                written.find_map(|topic| Some((topic, writers.get(&(new.environment.clone(), topic.clone()))?)))
+            else {
+                continue;
+            };
+            let message = format!(
+                "{} is new and writes `{topic}`, as `{old}` does, which the repository no longer has: this looks like a rename, which would lose the job's state",
+                new.name()
+            );
+            let hint = format!("put `shortName: {old}` back; to replace it, first run `flinkform destroy --app {old}`");
+            let rename = Diagnostic::new(Rule::LikelyRename, message).hint(hint);
+            renames.insert(old.clone(), rename.clone());
+            new.block(rename);
+        }
+    }
+    for app in &mut plan.applications {
+        if let Some(rename) =
+            renames.get(&app.app).filter(|_| app.deployments.iter().any(|plan| plan.action == Action::Delete))
+        {
+            app.block(rename);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! What the repository wishes: each deployment with its script rendered and checked.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use rayon::prelude::*;
+
+use super::load::{App, Project};
+use super::manifest::{DeploymentManifest, EnvironmentManifest, OnIncompatible};
+use super::naming::{TopicPattern, table_name};
+use super::render::{Scope, SourceMap, render};
+use super::selection::Selection;
+use crate::diagnostic::{Diagnostic, Rule};
+use crate::source::{Location, Span};
+use crate::sql::{self, Catalog, Endpoint, Finding, Role, Script};
+use crate::{secrets, text};
+
+/// What is known about one environment beyond the manifests.
+#[derive(Debug, Clone, Default)]
+pub struct Surroundings {
+    pub pattern: Option<TopicPattern>,
+    pub catalog: Catalog,
+}
+
+pub struct DesiredApp {
+    pub app: Arc<App>,
+    /// The selected ones, in rollout order.
+    pub deployments: Vec<DesiredDeployment>,
+}
+
+#[derive(Clone)]
+pub struct DesiredDeployment {
+    pub project: Arc<str>,
+    pub app: Arc<App>,
+    pub environment: String,
+    pub protected: bool,
+    pub on_incompatible: OnIncompatible,
+    pub cluster: Option<String>,
+    pub script: Arc<Script>,
+    pub map: SourceMap,
+    pub needs: Vec<Need>,
+    /// Whether the script depends on the environment's topic pattern.
+    pub names_kafka_topics: bool,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// Access that a job needs to a topic.
+#[derive(Debug, Clone)]
+pub struct Need {
+    pub role: Role,
+    pub topic: TopicName,
+    /// `None` for a topic listed in the manifest.
+    span: Option<Span>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TopicName {
+    Exact(String),
+    /// Known only by its generated table, where `_` may stand for `-`.
+    OfTable(String),
+}
+
+impl TopicName {
+    pub fn matches(&self, topic: &str) -> bool {
+        match self {
+            Self::Exact(name) => name == topic,
+            Self::OfTable(table) => *table == table_name(topic),
+        }
+    }
+
+    pub fn as_written(&self) -> &str {
+        let (Self::Exact(name) | Self::OfTable(name)) = self;
+        name
+    }
+}
+
+impl DesiredApp {
+    pub fn diagnostics(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.app.diagnostics.iter().chain(self.deployments.iter().flat_map(|deployment| &deployment.diagnostics))
+    }
+}
+
+impl DesiredDeployment {
+    pub fn manifest(&self) -> &DeploymentManifest {
+        &self.app.manifest.environments[&self.environment]
+    }
+
+    pub fn size(&self) -> Option<&str> {
+        self.manifest().size.as_deref().or(self.app.manifest.size.as_deref())
+    }
+
+    pub fn generate_tables(&self) -> bool {
+        self.manifest().generate_tables.unwrap_or(self.app.manifest.generate_tables)
+    }
+
+    /// Where the manifest names this deployment.
+    pub fn location(&self) -> Location {
+        self.app.document.key(&["environments", &self.environment])
+    }
+
+    pub fn location_of_key(&self, key: &str) -> Location {
+        self.app.document.value(&["environments", &self.environment, key])
+    }
+
+    pub fn location_of_need(&self, need: &Need) -> Location {
+        need.span
+            .and_then(|span| self.map.locate(span))
+            .unwrap_or_else(|| self.app.document.key(&["topics", need.role.verb()]))
+    }
+}
+
+/// Places `finding` in the user's file.
+pub fn place(finding: &Finding, map: &SourceMap) -> Diagnostic {
+    let diagnostic = Diagnostic::new(finding.rule, finding.message.clone()).maybe_hint(finding.hint.clone());
+    Diagnostic { location: map.locate(finding.span), ..diagnostic }
+}
+
+/// Renders and checks the selected deployments. `surroundings` is by environment.
+pub fn resolve(
+    project: &Project,
+    selection: &Selection,
+    surroundings: &BTreeMap<String, Surroundings>,
+) -> Vec<DesiredApp> {
+    let resolver = Resolver { project, surroundings, scripts: Mutex::default() };
+    let selected = project.apps.par_iter().filter(|app| selection.has_app(app.short_name()));
+    selected
+        .map(|app| {
+            let environments = project.manifest.environments.iter().filter(|(name, _)| selection.has_environment(name));
+            let deployments =
+                environments.filter_map(|(name, environment)| resolver.deployment(app, name, environment));
+            DesiredApp { app: Arc::clone(app), deployments: deployments.collect() }
+        })
+        .collect()
+}
+
+impl DesiredDeployment {
+    /// The same deployment, checked against other surroundings.
+    pub fn checked_in(&self, project: &Project, surroundings: Surroundings) -> Option<Self> {
+        let surroundings = &[(self.environment.clone(), surroundings)].into();
+        let resolver = Resolver { project, surroundings, scripts: Mutex::default() };
+        resolver.deployment(&self.app, &self.environment, project.manifest.environments.get(&self.environment)?)
+    }
+}
+
+struct Resolver<'a> {
+    project: &'a Project,
+    surroundings: &'a BTreeMap<String, Surroundings>,
+    /// So that a script is analysed once, however many deployments have it.
+    scripts: Mutex<HashMap<String, Arc<OnceLock<Arc<Script>>>>>,
+}
+
+impl Resolver<'_> {
+    fn deployment(&self, app: &Arc<App>, name: &str, environment: &EnvironmentManifest) -> Option<DesiredDeployment> {
+        let manifest = app.manifest.environments.get(name)?;
+        let unknown = Surroundings::default();
+        let surroundings = self.surroundings.get(name).unwrap_or(&unknown);
+        let pattern = surroundings.pattern.clone().unwrap_or_else(|| TopicPattern::stand_in(name));
+        let variables = [&manifest.vars, &app.manifest.vars, &environment.vars];
+        let files = app.sources.get(name).map(Vec::as_slice).unwrap_or_default();
+        let rendered = render(files, &Scope { environment: name, variables: &variables, pattern: &pattern });
+        secrets::remember_options(&rendered.text);
+
+        let generate_tables = manifest.generate_tables.unwrap_or(app.manifest.generate_tables);
+        let script = self.script(rendered.text, generate_tables, &surroundings.catalog);
+        let is_whole = rendered.errors.is_empty() && !files.is_empty();
+        let mut deployment = DesiredDeployment {
+            project: self.project.manifest.project.as_str().into(),
+            app: Arc::clone(app),
+            environment: name.to_owned(),
+            protected: environment.protected,
+            on_incompatible: environment.on_incompatible,
+            cluster: manifest.flink_cluster.clone().or_else(|| environment.flink_cluster.clone()),
+            script: Arc::clone(&script),
+            map: rendered.map,
+            needs: Vec::new(),
+            names_kafka_topics: script.uses.iter().any(|usage| matches!(usage.endpoint, Endpoint::KafkaTopic(_)))
+                || files.iter().any(|file| file.text.contains("${topic:")),
+            diagnostics: rendered.errors,
+        };
+        let mut findings = script.findings.clone();
+        deployment.needs = needs(&deployment, &pattern, surroundings.pattern.is_some(), &mut findings);
+        if !is_whole {
+            findings.retain(Finding::holds_despite_holes);
+        }
+        findings.retain(|finding| !self.project.allowed.contains(&finding.rule) && !script.overrules(finding));
+        deployment.diagnostics.extend(findings.iter().map(|finding| place(finding, &deployment.map)));
+        Some(deployment)
+    }
+
+    fn script(&self, sql: String, generate_tables: bool, catalog: &Catalog) -> Arc<Script> {
+        let key = text::digest([sql.as_bytes(), &[generate_tables.into()], catalog.fingerprint().as_bytes()], 32);
+        let slot = Arc::clone(self.scripts.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
+        Arc::clone(slot.get_or_init(|| Arc::new(sql::check(sql, generate_tables, catalog))))
+    }
+}
+
+fn needs(
+    deployment: &DesiredDeployment,
+    pattern: &TopicPattern,
+    pattern_is_real: bool,
+    findings: &mut Vec<Finding>,
+) -> Vec<Need> {
+    let topics = &deployment.app.manifest.topics;
+    let listed = [(Role::Consume, &topics.consume), (Role::Produce, &topics.produce)];
+    let mut needs: Vec<Need> = listed
+        .into_iter()
+        .flat_map(|(role, names)| {
+            names.iter().map(move |name| Need { role, topic: TopicName::Exact(name.clone()), span: None })
+        })
+        .collect();
+    let listed = needs.clone();
+
+    for usage in &deployment.script.uses {
+        let topic = match &usage.endpoint {
+            Endpoint::UndeclaredTable(_) if !deployment.generate_tables() => continue,
+            Endpoint::UndeclaredTable(table) => {
+                let named = listed.iter().find(|need| table_name(need.topic.as_written()) == *table);
+                named.map_or_else(|| TopicName::OfTable(table.clone()), |need| need.topic.clone())
+            }
+            Endpoint::KafkaTopic(kafka_name) => match pattern.topic(kafka_name) {
+                Some(topic) => TopicName::Exact(topic.to_owned()),
+                None if pattern_is_real => {
+                    let (environment, expected) = (&deployment.environment, pattern.kafka_name("…"));
+                    let message = format!(
+                        "`{kafka_name}` is no topic of {environment}, whose Kafka names look like `{expected}`"
+                    );
+                    findings.push(Finding::new(Rule::TopicPattern, usage.span, message));
+                    continue;
+                }
+                None => TopicName::Exact(kafka_name.clone()),
+            },
+        };
+        needs.push(Need { role: usage.role, topic, span: Some(usage.span) });
+    }
+    let mut seen = BTreeSet::new();
+    needs.retain(|need| seen.insert((need.role, need.topic.clone())));
+    needs
+}

@@ -1,0 +1,73 @@
+//! How records flow between a project's jobs, through the topics that they share.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::desired::{DesiredApp, TopicName};
+use super::naming::table_name;
+use crate::sql::Role;
+
+/// The flow in one environment.
+#[derive(Default)]
+pub struct Flow {
+    /// By table name, which is all that a generated table reveals.
+    pub topics: BTreeMap<String, Topic>,
+    /// The keys in `topics` that each application writes.
+    written: BTreeMap<String, BTreeSet<String>>,
+}
+
+#[derive(Default)]
+pub struct Topic {
+    pub name: String,
+    pub readers: BTreeSet<String>,
+    pub writers: BTreeSet<String>,
+}
+
+impl Flow {
+    /// By environment.
+    pub fn of(desired: &[DesiredApp]) -> BTreeMap<String, Self> {
+        let mut flows: BTreeMap<String, Self> = BTreeMap::new();
+        for deployment in desired.iter().flat_map(|app| &app.deployments) {
+            let (flow, app) = (flows.entry(deployment.environment.clone()).or_default(), deployment.app.short_name());
+            for need in &deployment.needs {
+                let key = table_name(need.topic.as_written());
+                let topic = flow.topics.entry(key.clone()).or_default();
+                if topic.name.is_empty() || matches!(need.topic, TopicName::Exact(_)) {
+                    need.topic.as_written().clone_into(&mut topic.name);
+                }
+                if need.role == Role::Produce {
+                    topic.writers.insert(app.to_owned());
+                    flow.written.entry(app.to_owned()).or_default().insert(key);
+                } else {
+                    topic.readers.insert(app.to_owned());
+                }
+            }
+        }
+        flows
+    }
+
+    pub fn written_by(&self, app: &str) -> impl Iterator<Item = &Topic> {
+        self.written.get(app).into_iter().flatten().filter_map(|key| self.topics.get(key))
+    }
+
+    /// The applications that read these topics, or read what such an application writes. The nearest come first.
+    pub fn downstream_of<'a>(&'a self, topics: impl IntoIterator<Item = &'a Topic>) -> impl Iterator<Item = &'a str> {
+        let mut queue: std::collections::VecDeque<_> = topics.into_iter().map(|topic| topic.readers.iter()).collect();
+        let (mut seen_apps, mut seen_topics) = (BTreeSet::new(), BTreeSet::new());
+        std::iter::from_fn(move || {
+            loop {
+                match queue.front_mut()?.next() {
+                    None => drop(queue.pop_front()),
+                    Some(app) if seen_apps.insert(app) => {
+                        queue.extend(
+                            self.written_by(app)
+                                .filter(|topic| seen_topics.insert(&topic.name))
+                                .map(|topic| topic.readers.iter()),
+                        );
+                        return Some(app.as_str());
+                    }
+                    Some(_) => {}
+                }
+            }
+        })
+    }
+}

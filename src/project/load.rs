@@ -1,0 +1,265 @@
+//! Reads a project's manifests and the SQL files that they name.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::desired::Surroundings;
+use super::history::{History, RevisionError};
+use super::manifest::{
+    ADOPTED_FILE, ADOPTED_FORMAT, APP_FILE, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, PROJECT_FILE,
+    PROJECT_FORMAT, ProjectManifest,
+};
+use super::naming::TopicPattern;
+use super::tree::{FileError, Tree, file_name, folder_of, join};
+use crate::diagnostic::{Diagnostic, Rule};
+use crate::source::SourceFile;
+use crate::text::{nearest, suggest};
+use crate::yaml::{Document, OneOrMany};
+
+const MAX_APPLICATIONS: usize = 20_000;
+
+pub struct Project {
+    pub manifest: ProjectManifest,
+    pub document: Document,
+    pub adopted: Adopted,
+    pub allowed: Vec<Rule>,
+    /// What the repository itself knows about each environment.
+    pub surroundings: BTreeMap<String, Surroundings>,
+    /// Sorted by short name.
+    pub apps: Vec<Arc<App>>,
+    /// About the manifests that are too broken to say which application they are.
+    pub strays: Vec<Diagnostic>,
+}
+
+pub struct App {
+    pub manifest: AppManifest,
+    pub document: Document,
+    /// The SQL files of each environment where all could be read.
+    pub sources: IndexMap<String, Vec<Arc<SourceFile>>>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Project {
+    pub fn app(&self, short_name: &str) -> Option<&Arc<App>> {
+        self.apps.binary_search_by(|app| app.short_name().cmp(short_name)).ok().map(|at| &self.apps[at])
+    }
+}
+
+impl App {
+    pub fn short_name(&self) -> &str {
+        &self.manifest.short_name
+    }
+
+    pub fn folder(&self) -> &str {
+        folder_of(&self.document.0.path)
+    }
+}
+
+/// Fails with every error found if the project's own files have one, since that blocks everything.
+pub fn load(tree: &dyn Tree, history: &dyn History) -> Result<Project, Vec<Diagnostic>> {
+    let document = Document(tree.read(PROJECT_FILE).map_err(|error| vec![no_project(&error)])?);
+    let mut fatal = Vec::new();
+    let Some(manifest) = PROJECT_FORMAT.read(&document, &mut fatal) else { return Err(fatal) };
+    let allowed = allowed_rules(&manifest, &document, &mut fatal);
+    let adopted = match tree.read(ADOPTED_FILE) {
+        Ok(file) => ADOPTED_FORMAT.read(&Document(file), &mut fatal),
+        Err(FileError::Missing) => None,
+        Err(error) => return Err(vec![error.diagnostic(ADOPTED_FILE)]),
+    };
+
+    let pattern = |name: &str, pattern: Option<&String>| TopicPattern::new(pattern?, name);
+    let environments = manifest.environments.iter();
+    let surroundings = environments
+        .map(|(name, environment)| {
+            (
+                name.clone(),
+                Surroundings { pattern: pattern(name, environment.topic_pattern.as_ref()), ..Surroundings::default() },
+            )
+        })
+        .collect();
+
+    let mut strays = Vec::new();
+    let paths = find_manifests(tree, &manifest, &document, &mut fatal, &mut strays);
+    let loader = Loader { tree, history, project: &manifest, files: Mutex::default() };
+    let (mut apps, broken): (Vec<App>, Vec<Vec<Diagnostic>>) =
+        paths.par_iter().map(|path| loader.app(path)).collect::<Vec<_>>().into_iter().partition_result();
+    strays.extend(broken.into_iter().flatten());
+    flag_duplicates(&mut apps);
+    apps.sort_by(|a, b| a.short_name().cmp(b.short_name()));
+
+    if !fatal.is_empty() {
+        return Err(fatal.into_iter().chain(strays).chain(apps.into_iter().flat_map(|app| app.diagnostics)).collect());
+    }
+    let apps = apps.into_iter().map(Arc::new).collect();
+    Ok(Project { manifest, document, adopted: adopted.unwrap_or_default(), allowed, surroundings, apps, strays })
+}
+
+fn no_project(error: &FileError) -> Diagnostic {
+    let diagnostic = error.diagnostic(PROJECT_FILE);
+    match error {
+        FileError::Missing => {
+            diagnostic.hint("run flinkform in the project's folder, or name that folder with `-C DIR`")
+        }
+        _ => diagnostic,
+    }
+}
+
+fn allowed_rules(manifest: &ProjectManifest, document: &Document, errors: &mut Vec<Diagnostic>) -> Vec<Rule> {
+    let parse = |(index, code): (usize, &String)| {
+        let rule = Rule::to_overrule(code);
+        rule.map_err(|error| errors.push(error.at(document.value(&["allow", &index.to_string()])))).ok()
+    };
+    manifest.allow.iter().enumerate().filter_map(parse).collect()
+}
+
+fn find_manifests(
+    tree: &dyn Tree,
+    manifest: &ProjectManifest,
+    document: &Document,
+    fatal: &mut Vec<Diagnostic>,
+    strays: &mut Vec<Diagnostic>,
+) -> Vec<String> {
+    let mut files = Vec::new();
+    for (index, folder) in manifest.apps.iter().enumerate() {
+        match join("", folder).and_then(|folder| tree.list(&folder)) {
+            Ok(found) => files.extend(found),
+            // Git keeps no empty folder, so a project without applications has none.
+            Err(FileError::Missing) if manifest.apps == ["apps"] => {}
+            Err(error) => fatal.push(
+                error
+                    .diagnostic(folder)
+                    .at(document.value(&["apps", &index.to_string()]))
+                    .hint("list folders inside the project"),
+            ),
+        }
+    }
+    files.sort();
+    files.dedup();
+    // Passing over such a file would make its application look deleted.
+    let misnamed = |path: &&String| {
+        file_name(path) != APP_FILE && ["app.yaml", "app.yml"].contains(&&*file_name(path).to_lowercase())
+    };
+    strays.extend(files.iter().filter(misnamed).map(|path| {
+        let diagnostic = Diagnostic::new(Rule::UnreadableFile, format!("`{path}` is not named `{APP_FILE}`"));
+        diagnostic.at(SourceFile::new(path, "").at(Default::default())).hint(format!("rename it to `{APP_FILE}`"))
+    }));
+    files.retain(|path| file_name(path) == APP_FILE);
+    if files.len() > MAX_APPLICATIONS {
+        let message = format!("the project has {} applications; the limit is 20,000", files.len());
+        fatal.push(Diagnostic::new(Rule::LimitExceeded, message).at(document.key(&["apps"])));
+        files.clear();
+    }
+    files
+}
+
+type FileCache = HashMap<(Option<String>, String), Result<Arc<SourceFile>, FileError>>;
+
+struct Loader<'a> {
+    tree: &'a dyn Tree,
+    history: &'a dyn History,
+    project: &'a ProjectManifest,
+    /// By revision and path, since many applications share table definitions.
+    files: Mutex<FileCache>,
+}
+
+impl Loader<'_> {
+    fn app(&self, path: &str) -> Result<App, Vec<Diagnostic>> {
+        let unreadable =
+            |error: FileError| vec![error.diagnostic(path).at(SourceFile::new(path, "").at(Default::default()))];
+        let document = Document(self.tree.read(path).map_err(unreadable)?);
+        let mut diagnostics = Vec::new();
+        let manifest = APP_FORMAT.read(&document, &mut diagnostics).filter(|manifest| !manifest.short_name.is_empty());
+        let Some(manifest) = manifest else { return Err(diagnostics) };
+
+        let mut sources = IndexMap::new();
+        for (environment, deployment) in &manifest.environments {
+            if !self.project.environments.contains_key(environment) {
+                let diagnostic =
+                    Diagnostic::new(Rule::UnknownEnvironment, format!("`{environment}` is not in `{PROJECT_FILE}`"));
+                let hint = suggest(environment, self.project.environments.keys().map(String::as_str));
+                diagnostics.push(diagnostic.at(document.key(&["environments", environment])).maybe_hint(hint));
+                continue;
+            }
+            match self.sql_files(&document, &manifest.sql, environment, deployment) {
+                Ok(files) if files.is_empty() => {}
+                Ok(files) => drop(sources.insert(environment.clone(), files)),
+                Err(errors) => diagnostics.extend(errors),
+            }
+        }
+        Ok(App { manifest, document, sources, diagnostics })
+    }
+
+    fn sql_files(
+        &self,
+        document: &Document,
+        default: &OneOrMany,
+        environment: &str,
+        deployment: &DeploymentManifest,
+    ) -> Result<Vec<Arc<SourceFile>>, Vec<Diagnostic>> {
+        let revision = deployment.sql_revision.as_deref();
+        let pinned = revision.map(|revision| self.history.tree(revision)).transpose().map_err(
+            |RevisionError { problem, advice }| {
+                let at = document.value(&["environments", environment, "sqlRevision"]);
+                vec![Diagnostic::new(Rule::UnknownRevision, problem).at(at).hint(advice)]
+            },
+        )?;
+        let tree = pinned.as_deref().unwrap_or(self.tree);
+        let (names, key) = match &deployment.sql {
+            Some(names) => (names, &["environments", environment, "sql"][..]),
+            None => (default, &["sql"][..]),
+        };
+
+        let folder = folder_of(&document.0.path);
+        let read = |(index, name): (usize, &String)| {
+            join(folder, name).and_then(|path| self.file(tree, revision, path)).map_err(|error| {
+                let siblings = tree.list(folder).unwrap_or_default();
+                let hint = nearest(name, siblings.iter().map(|path| file_name(path)))
+                    .filter(|_| matches!(error, FileError::Missing));
+                let shown = revision.map_or(name.clone(), |revision| format!("{name}` at `{revision}"));
+                let at = document.value(&[key, &[&index.to_string()]].concat());
+                error.diagnostic(&shown).at(at).maybe_hint(hint.map(|name| format!("did you mean `{name}`?")))
+            })
+        };
+        let named = names.as_slice().iter().enumerate().filter(|(_, name)| !name.is_empty());
+        let (files, errors): (Vec<_>, Vec<_>) = named.map(read).partition_result();
+        if errors.is_empty() { Ok(files) } else { Err(errors) }
+    }
+
+    fn file(&self, tree: &dyn Tree, revision: Option<&str>, path: String) -> Result<Arc<SourceFile>, FileError> {
+        let key = (revision.map(str::to_owned), path);
+        let cache = || self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(file) = cache().get(&key) {
+            return file.clone();
+        }
+        let file = tree.read(&key.1).map(|file| match revision {
+            Some(revision) => SourceFile::new(format!("{}@{revision}", file.path), &file.text),
+            None => file,
+        });
+        cache().entry(key).or_insert(file).clone()
+    }
+}
+
+fn flag_duplicates(apps: &mut [App]) {
+    type Field = fn(&AppManifest) -> &str;
+    let fields: [(&str, Field); 3] =
+        [("id", |app| &app.id), ("name", |app| &app.name), ("shortName", |app| &app.short_name)];
+    for (key, field) in fields {
+        let mut first_with = HashMap::new();
+        for index in 0..apps.len() {
+            let value = field(&apps[index].manifest);
+            let first = *first_with.entry(value.to_lowercase()).or_insert(index);
+            if first != index && !value.is_empty() {
+                let diagnostic =
+                    Diagnostic::new(Rule::DuplicateApplication, format!("two applications have the {key} `{value}`"))
+                        .at(apps[index].document.value(&[key]))
+                        .related(apps[first].document.value(&[key]));
+                apps[first].diagnostics.push(diagnostic.clone());
+                apps[index].diagnostics.push(diagnostic);
+            }
+        }
+    }
+}

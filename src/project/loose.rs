@@ -1,0 +1,30 @@
+//! Checks a script that belongs to no project.
+
+use std::sync::Arc;
+
+use super::desired::place;
+use super::naming::TopicPattern;
+use super::render::{Scope, render};
+use crate::diagnostic::{Diagnostic, Rule};
+use crate::source::SourceFile;
+use crate::sql::{self, Catalog};
+
+pub fn check_loose(file: &Arc<SourceFile>) -> Vec<Diagnostic> {
+    let pattern = TopicPattern::stand_in("dev");
+    let rendered =
+        render(std::slice::from_ref(file), &Scope { environment: "a loose script", variables: &[], pattern: &pattern });
+    crate::secrets::remember_options(&rendered.text);
+    let script = sql::check(rendered.text, false, Catalog::empty());
+    let is_whole = rendered.errors.is_empty();
+    let counts = |finding: &&sql::Finding| !script.overrules(finding) && (is_whole || finding.holds_despite_holes());
+    let found = script.findings.iter().filter(counts).map(|finding| place(finding, &rendered.map));
+    let in_context = |found: Diagnostic| match found.rule {
+        // It may be table definitions that applications share.
+        Rule::MissingInsert => found.into_warning(),
+        Rule::UndefinedVariable => {
+            found.hint("variables have values in a project: run `flinkform validate` there, without a file")
+        }
+        _ => found,
+    };
+    rendered.errors.iter().cloned().chain(found).map(in_context).collect()
+}

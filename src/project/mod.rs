@@ -1,0 +1,21 @@
+//! The user's repository: from files to the deployments that they describe.
+
+mod desired;
+mod flow;
+mod history;
+mod load;
+mod loose;
+pub mod manifest;
+mod naming;
+mod render;
+mod selection;
+pub mod tree;
+
+pub use self::desired::{DesiredApp, DesiredDeployment, Need, Surroundings, TopicName, resolve};
+pub use self::flow::Flow;
+pub use self::history::{Commit, History, NoHistory, Relation, RevisionError};
+pub use self::load::{App, Project, load};
+pub use self::loose::check_loose;
+pub use self::naming::{TopicPattern, table_name};
+pub use self::selection::Selection;
+pub use self::tree::Tree;

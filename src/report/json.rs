@@ -1,0 +1,114 @@
+//! The JSON that programs read. A field, once released, stays.
+
+use serde_json::{Value, json};
+
+use super::diff::sql_diff;
+use super::page::Page;
+use crate::apply::Ending;
+use crate::diagnostic::Diagnostic;
+use crate::plan::{DeploymentPlan, Plan};
+use crate::secrets::redact;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+pub fn page(mut value: Value) -> Page {
+    redact_strings(&mut value);
+    // Read back, these are the same strings; printed, they are no commands to a CI runner or a terminal.
+    let text = format!("{value:#}\n").replace("##", "#\\u0023");
+    let escape =
+        |c: char| if super::page::visible(c) == c { c.to_string() } else { format!("\\u{:04x}", u32::from(c)) };
+    Page::escaped(if text.chars().all(|c| super::page::visible(c) == c) {
+        text
+    } else {
+        text.chars().map(escape).collect()
+    })
+}
+
+fn redact_strings(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = redact(text),
+        Value::Array(items) => items.iter_mut().for_each(redact_strings),
+        Value::Object(members) => members.values_mut().for_each(redact_strings),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+pub fn diagnostics(all: &[Diagnostic]) -> Value {
+    json!({ "formatVersion": FORMAT_VERSION, "diagnostics": all.iter().map(diagnostic).collect::<Value>() })
+}
+
+fn diagnostic(diagnostic: &Diagnostic) -> Value {
+    let at = diagnostic.location.as_ref();
+    json!({
+        "severity": diagnostic.severity,
+        "code": diagnostic.rule.code(),
+        "message": diagnostic.message,
+        "file": at.map(|at| &at.file.path),
+        "line": at.map(|at| at.line()),
+        "column": at.map(|at| at.column()),
+        "hint": Some(diagnostic.advice()).filter(|advice| !advice.is_empty()),
+    })
+}
+
+pub fn plan(plan: &Plan) -> Value {
+    let applications = plan.applications.iter().map(|app| {
+        json!({ "app": app.app, "action": app.action, "fields": app.fields, "blocked": app.blocked.as_ref().map(|reason| &reason.message) })
+    });
+    json!({
+        "formatVersion": FORMAT_VERSION,
+        "project": plan.project,
+        "commit": plan.commit.as_ref().map(|commit| &commit.id),
+        "dirty": plan.commit.as_ref().is_some_and(|commit| commit.dirty),
+        "offline": plan.offline,
+        "applications": applications.collect::<Value>(),
+        "deployments": plan.deployments().map(deployment).collect::<Value>(),
+        "leftOut": plan.left_out,
+        "diagnostics": plan.all_diagnostics().iter().map(diagnostic).collect::<Value>(),
+    })
+}
+
+fn deployment(plan: &DeploymentPlan) -> Value {
+    let blocked = plan.blocked.as_ref();
+    json!({
+        "app": plan.app,
+        "environment": plan.environment,
+        "action": plan.action,
+        "status": plan.status().map(ToString::to_string),
+        "token": plan.token,
+        "steps": plan.steps.iter().map(|step| step.name()).collect::<Value>(),
+        "state": plan.checkpoint(),
+        "restarts": plan.restarts(),
+        "resume": plan.resume,
+        "blocked": blocked.map(|reason| &reason.message),
+        "blockedBy": blocked.map(|reason| reason.rule.code()),
+        "waitingFor": plan.awaited().map(|grant| grant.topic.name.as_str()).collect::<Value>(),
+        "drift": plan.drift.is_some(),
+        "held": plan.held,
+        "orphaned": plan.orphaned,
+        "fields": plan.fields,
+        "resetCost": plan.reset_cost,
+        "cautions": plan.cautions,
+        "downstream": plan.downstream,
+        "sqlDiff": sql_diff(plan),
+    })
+}
+
+/// The plan, and what became of it.
+pub fn result(applied: &Plan, endings: &[Ending]) -> Value {
+    let ending = |ending: &Ending| {
+        json!({
+            "app": ending.app,
+            "environment": ending.environment,
+            "action": ending.action,
+            "outcome": ending.outcome,
+            "state": ending.checkpoint,
+            "down": ending.is_down,
+            "downtimeSeconds": ending.downtime.map(|downtime| (downtime.as_secs_f64() * 1000.0).round() / 1000.0),
+            "message": ending.message,
+            "next": ending.next,
+        })
+    };
+    let mut result = plan(applied);
+    result["results"] = endings.iter().map(ending).collect();
+    result
+}

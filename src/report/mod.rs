@@ -1,0 +1,14 @@
+//! Words diagnostics, plans and results for people and for programs.
+//!
+//! Invariant: text from users and servers passes through [`page::clean`] or its format's escaping,
+//! so it can carry no secret, terminal control, markup or CI command.
+
+pub mod diagnostics;
+mod diff;
+pub mod endings;
+pub mod json;
+pub mod markdown;
+pub mod page;
+pub mod plan;
+pub mod scanning;
+mod wording;

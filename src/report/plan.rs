@@ -1,0 +1,146 @@
+//! A plan for the terminal.
+
+use std::collections::HashMap;
+
+use anstyle::Style;
+
+use super::diff::sql_diff;
+use super::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
+use super::{diagnostics, wording};
+use crate::diagnostic::Diagnostic;
+use crate::plan::{Action, Checkpoint, DeploymentPlan, FieldChange, Plan};
+use crate::sql::Verdict;
+use crate::text::count;
+
+const INDENT: usize = 4;
+
+pub fn page(plan: &Plan) -> Page {
+    let mut writer = Writer { page: diagnostics::page(&plan.diagnostics), plan, shown_diffs: HashMap::new() };
+    for app in &plan.applications {
+        if wording::is_notable(app) {
+            writer.title(
+                app.action,
+                app.blocked.is_some(),
+                &format!("application {}", app.app),
+                wording::app_headline(app),
+            );
+            writer.fields(&app.fields, "");
+            writer.block(app.blocked.as_ref().filter(|_| app.deployments.iter().all(|plan| plan.blocked.is_none())));
+        }
+        app.deployments.iter().filter(|plan| plan.is_notable()).for_each(|plan| writer.deployment(plan));
+    }
+    let mut page = writer.page;
+    page.gap().line(BOLD, wording::summary(plan));
+    if plan.offline {
+        page.line(DIM, wording::OFFLINE);
+    }
+    page
+}
+
+struct Writer<'a> {
+    page: Page,
+    plan: &'a Plan,
+    /// The deployment under which each diff was printed.
+    shown_diffs: HashMap<String, String>,
+}
+
+fn colour(action: Action) -> Style {
+    match action {
+        Action::None => PLAIN,
+        Action::Create => GREEN,
+        Action::Update => YELLOW,
+        Action::Replace | Action::Delete => RED,
+    }
+}
+
+impl Writer<'_> {
+    fn title(&mut self, action: Action, is_blocked: bool, name: &str, headline: &str) {
+        let (style, symbol) = if is_blocked { (RED, "!") } else { (colour(action), wording::symbol(action)) };
+        self.page.gap().put(style.bold(), symbol).put(BOLD, format!(" {name} ")).line(PLAIN, headline);
+    }
+
+    fn item(&mut self, action: Action, text: &str, remark: &str) {
+        self.page
+            .put(colour(action), format!("{:INDENT$}{} ", "", wording::symbol(action)))
+            .put(PLAIN, text)
+            .line(DIM, remark);
+    }
+
+    fn fields(&mut self, changes: &[FieldChange], remark: &str) {
+        for change in changes {
+            let (action, text) = wording::field(change);
+            self.item(action, &text, remark);
+        }
+    }
+
+    fn note(&mut self, style: Style, label: &str, text: &str) {
+        if !text.is_empty() {
+            self.page.note(INDENT, style, label, text);
+        }
+    }
+
+    fn deployment(&mut self, plan: &DeploymentPlan) {
+        self.title(plan.action, plan.blocked.is_some(), &plan.name(), wording::headline(plan));
+        let remark = if plan.restarts() { "  # forces restart" } else { "" };
+        self.note(YELLOW, "drift", plan.drift.as_deref().unwrap_or_default());
+        self.fields(&plan.fields, remark);
+        for grant in plan.grants.iter().filter(|grant| grant.request) {
+            self.item(Action::Create, &format!("grant: {} {}", grant.role.verb(), grant.topic.name), "");
+        }
+        self.sql(plan, remark);
+
+        if let Some(judgement) = plan.resume.as_ref().filter(|_| plan.checkpoint() != Checkpoint::Discarded) {
+            let style = match judgement.verdict {
+                Verdict::Compatible => GREEN,
+                Verdict::Stale | Verdict::Unknown => YELLOW,
+                Verdict::Incompatible => RED,
+            };
+            let is_told_below = plan.blocked.as_ref().is_some_and(|reason| reason.message.ends_with(&judgement.reason));
+            let reason = if is_told_below { String::new() } else { format!(": {}", judgement.reason) };
+            self.page
+                .put(BOLD, format!("{:INDENT$}resume: ", ""))
+                .put(style, judgement.verdict.name())
+                .line(PLAIN, reason);
+            self.note(CYAN, "to keep the state", judgement.suggestion.as_deref().unwrap_or_default());
+        }
+        self.note(RED, "a reset means", &plan.reset_cost.join("\n"));
+        plan.cautions.iter().for_each(|caution| self.note(YELLOW, "caution", caution));
+        plan.awaited().for_each(|grant| self.note(YELLOW, "waits for", &grant.approval()));
+        self.note(BOLD, "downstream", &wording::downstream(plan));
+        self.note(BOLD, "steps", &wording::steps(plan));
+        self.block(plan.blocked.as_ref());
+    }
+
+    fn sql(&mut self, plan: &DeploymentPlan, remark: &str) {
+        let Some(diff) = sql_diff(plan) else { return };
+        if plan.action == Action::Create {
+            let lines = count(diff.lines().count().saturating_sub(1), "line");
+            return self.item(Action::Create, &format!("sql: {lines}"), "");
+        }
+        if let Some(earlier) = self.shown_diffs.get(&diff) {
+            return self.item(Action::Update, &format!("sql: the same edit as for {earlier}"), remark);
+        }
+        self.item(Action::Update, "sql:", remark);
+        for line in diff.lines() {
+            let style = match line.as_bytes().first() {
+                Some(b'+') => GREEN,
+                Some(b'-') => RED,
+                Some(b'@') => CYAN,
+                _ => PLAIN,
+            };
+            self.page.line(style, format!("{0:INDENT$}{0:INDENT$}{line}", "").trim_end());
+        }
+        self.shown_diffs.insert(diff, plan.name());
+    }
+
+    fn block(&mut self, reason: Option<&Diagnostic>) {
+        let Some(reason) = reason else { return };
+        let label = format!("error[{}]", reason.rule.code());
+        let place = reason.location.as_ref().map(|at| format!(" ({at})")).unwrap_or_default();
+        if self.plan.lists(reason) {
+            return self.note(RED, &label, &format!("see above{place}"));
+        }
+        self.note(RED, &label, &format!("{}{place}", reason.message));
+        self.note(CYAN, "hint", reason.advice());
+    }
+}

@@ -1,0 +1,118 @@
+//! The lifecycle of a job that runs no Flink.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::config::Timing;
+
+const RESTART_EVERY: Duration = Duration::from_millis(300);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Undeployed,
+    Starting,
+    Running,
+    Stopping,
+    Stopped,
+    Failed,
+}
+
+/// What becomes of a job that is starting.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Fate {
+    #[default]
+    Runs,
+    Fails(String),
+    /// It reads Running, and restarts for ever.
+    Loops(String),
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Job {
+    /// As the last action left it. [`Job::state`] accounts for the time since.
+    entered: State,
+    pub fate: Fate,
+    /// Names the line of checkpoints that the last Start began.
+    line: Option<String>,
+    has_run: bool,
+    pub starts: u32,
+    pub stops: u32,
+    pub resumes: u32,
+    pub resets: u32,
+    #[serde(skip)]
+    acted: Option<(Instant, State)>,
+}
+
+impl Job {
+    fn since_action(&self) -> Duration {
+        self.acted.map_or(Duration::from_secs(3600), |(at, _)| at.elapsed())
+    }
+
+    pub fn state(&self, timing: &Timing) -> State {
+        match self.entered {
+            State::Starting if self.since_action() < timing.start.0 => State::Starting,
+            State::Starting if matches!(self.fate, Fate::Fails(_)) => State::Failed,
+            State::Starting => State::Running,
+            State::Stopping if self.since_action() >= timing.stop.0 => State::Stopped,
+            state => state,
+        }
+    }
+
+    /// What the status route says, which can lag.
+    pub fn reported_state(&self, timing: &Timing) -> State {
+        self.acted
+            .filter(|(at, _)| at.elapsed() < timing.status_lag.0)
+            .map_or_else(|| self.state(timing), |(_, before)| before)
+    }
+
+    pub fn restarts(&self, timing: &Timing) -> u128 {
+        let running_for = self.since_action().saturating_sub(timing.start.0);
+        if matches!(self.fate, Fate::Loops(_)) { running_for.as_millis() / RESTART_EVERY.as_millis() } else { 0 }
+    }
+
+    /// The checkpoint that a Resume would restore.
+    pub fn checkpoint(&self, timing: &Timing) -> Option<&str> {
+        self.line.as_deref().filter(|_| self.has_run || self.state(timing) == State::Running && self.fate == Fate::Runs)
+    }
+
+    /// `fate` counts only if the job starts. The error is the platform's reason to refuse.
+    pub fn act(&mut self, action: &str, timing: &Timing, fate: Fate) -> Result<(), String> {
+        let before = self.state(timing);
+        self.has_run = self.checkpoint(timing).is_some();
+        let (next, count) = match (action, before) {
+            ("START", State::Undeployed) => {
+                (self.line, self.fate) = (Some(crate::text::random_hex(8)), fate);
+                (State::Starting, &mut self.starts)
+            }
+            ("RESUME", State::Stopped | State::Failed) => {
+                self.fate = fate;
+                (State::Starting, &mut self.resumes)
+            }
+            ("STOP", State::Starting | State::Running) => (State::Stopping, &mut self.stops),
+            ("RESET", State::Stopped | State::Failed) => {
+                (self.line, self.has_run) = (None, false);
+                (State::Undeployed, &mut self.resets)
+            }
+            _ => {
+                return Err(format!(
+                    "Invalid action {action} for deployment in state {}",
+                    format!("{before:?}").to_uppercase()
+                ));
+            }
+        };
+        *count += 1;
+        (self.entered, self.acted) = (next, Some((Instant::now(), before)));
+        Ok(())
+    }
+}
+
+impl State {
+    pub fn is_terminal(self) -> bool {
+        matches!(self, Self::Undeployed | Self::Stopped | Self::Failed)
+    }
+}

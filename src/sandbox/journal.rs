@@ -1,0 +1,96 @@
+//! Keeps the sandbox's records in `.flinkform/`, a line per change, so that they survive `kill -9`.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+
+use super::records::{Change, Records};
+
+const FOLDER: &str = ".flinkform";
+const RECORDS: &str = "sandbox.jsonl";
+const PORT: &str = "sandbox.port";
+const LOCK: &str = "sandbox.lock";
+const HEADER: &str = r#"{"sandboxStateVersion":1}"#;
+
+pub struct Journal {
+    folder: PathBuf,
+    file: File,
+    _lock: File,
+}
+
+pub enum Opened {
+    Ours(Journal, Records),
+    /// `flinkform sandbox` has the records, and listens on this port.
+    ServedAt(u16),
+}
+
+impl Journal {
+    pub fn open(project: &Path) -> anyhow::Result<Opened> {
+        let folder = project.join(FOLDER);
+        let paths = [".gitignore", RECORDS, PORT, LOCK].map(|name| folder.join(name));
+        if let Some(link) = paths.iter().chain([&folder]).find(|path| path.is_symlink()) {
+            bail!("`{}` is a link, which the sandbox does not write through; remove it", link.display());
+        }
+        let [ignore, records_path, port, lock] = paths;
+        let lock =
+            fs::create_dir_all(&folder).and_then(|()| fs::write(ignore, "*\n")).and_then(|()| File::create(lock));
+        let lock = lock.with_context(|| format!("cannot keep the sandbox's data in `{}`", folder.display()))?;
+        match lock.try_lock() {
+            Ok(()) => drop(fs::remove_file(&port)),
+            Err(TryLockError::WouldBlock) => {
+                let port = fs::read_to_string(port).ok().and_then(|port| port.parse().ok());
+                return port.map(Opened::ServedAt).context(
+                    "another flinkform is using this sandbox; wait for it, or share one with `flinkform sandbox`",
+                );
+            }
+            Err(TryLockError::Error(error)) => return Err(error).context("cannot lock the sandbox's data"),
+        }
+
+        let records = read(&records_path).with_context(|| {
+            format!("cannot read `{}`; delete it to start with an empty sandbox", records_path.display())
+        })?;
+        let compacted = tempfile::NamedTempFile::new_in(&folder)?;
+        let mut writer = BufWriter::new(compacted.as_file());
+        writeln!(writer, "{HEADER}")?;
+        records.changes().try_for_each(|change| writer.write_all(&line(&change)?))?;
+        writer.into_inner().map_err(io::IntoInnerError::into_error)?;
+        Ok(Opened::Ours(Self { file: compacted.persist(records_path)?, folder, _lock: lock }, records))
+    }
+
+    pub fn append(&mut self, change: &Change) -> io::Result<()> {
+        self.file.write_all(&line(change)?)
+    }
+
+    /// Lets other runs in this project find the server.
+    pub fn announce(&self, port: u16) -> io::Result<()> {
+        fs::write(self.folder.join(PORT), port.to_string())
+    }
+}
+
+fn line(change: &Change) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(change)?;
+    line.push(b'\n');
+    Ok(line)
+}
+
+fn read(path: &Path) -> anyhow::Result<Records> {
+    let mut records = Records::default();
+    let mut lines = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(records),
+        file => BufReader::new(file?).split(b'\n').peekable(),
+    };
+    if lines.next().transpose()?.is_some_and(|header| header.trim_ascii() != HEADER.as_bytes()) {
+        bail!("it is damaged, or a later release wrote it");
+    }
+    while let Some(line) = lines.next() {
+        match serde_json::from_slice(&line?) {
+            Ok(change) => records.apply(change),
+            // The process was killed while it wrote this line, so no client was told of the change.
+            Err(error) if error.is_eof() && lines.peek().is_none() => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(records)
+}

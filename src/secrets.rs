@@ -1,0 +1,105 @@
+//! Keeps secrets out of everything that is printed, posted or saved.
+//!
+//! A secret is recognised by its value once [`remember`] has seen it, and otherwise by what
+//! stands before it, such as `'…password' =` or `Bearer`.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{LazyLock, PoisonError, RwLock};
+
+use regex::Regex;
+
+/// Masking shorter values would shred ordinary words.
+const SHORTEST_REMEMBERED: usize = 6;
+const SECRET_KEY: &str = "(?:password|passwd|secret|token|jaas|credential|user[-._]?info|api[-._]?key|access[-._]?key|private[-._]?key|keystore[-._]key|assertion|authorization)";
+
+static KNOWN: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+static SQL_OPTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r"'[\w.-]*{SECRET_KEY}[\w.-]*'\s*=\s*'((?:[^']|'')+)")));
+
+static LABELLED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
+        pattern(&format!(r#"{SECRET_KEY}\\?"?\s*[:=]\s*\\?"([^"\\]+)"#)),
+        pattern(&format!(r#"{SECRET_KEY}(?:\.config)?=([^\s&;,"'`]+)"#)),
+        pattern(r"://([^/\s@'`]+)@"),
+        pattern(r"\bbearer\s+([\w.~+/=-]{12,})"),
+    ]
+});
+
+fn pattern(source: &str) -> Regex {
+    regex::RegexBuilder::new(source).case_insensitive(true).build().expect("the patterns are constant")
+}
+
+/// Masks `secret` wherever it turns up from now on.
+pub fn remember(secret: &str) {
+    if secret.len() >= SHORTEST_REMEMBERED {
+        let encoded = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+        KNOWN.write().unwrap_or_else(PoisonError::into_inner).extend([secret.to_owned(), encoded]);
+    }
+}
+
+/// Remembers the secret options of a script, since a server may quote them without their keys.
+pub fn remember_options(sql: &str) {
+    for range in captured(&SQL_OPTION, sql) {
+        remember(&sql[range]);
+    }
+}
+
+/// `text` with each secret replaced by `***`.
+pub fn redact(text: &str) -> String {
+    replace(text, |_| "***".to_owned())
+}
+
+/// Like [`redact`], but byte offsets and line numbers stay valid.
+pub fn blank_out(text: &str) -> String {
+    replace(text, |secret| secret.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect())
+}
+
+fn replace(text: &str, mask: impl Fn(&str) -> String) -> String {
+    let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
+    let by_value = known.iter().flat_map(|secret| text.match_indices(secret).map(|(at, found)| at..at + found.len()));
+    let by_label = LABELLED.iter().chain([&*SQL_OPTION]).flat_map(|label| captured(label, text));
+    let mut secrets: Vec<Range<usize>> = by_value.chain(by_label).collect();
+    secrets.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
+
+    let mut masked = String::with_capacity(text.len());
+    let mut done = 0;
+    for secret in secrets {
+        if secret.end > done {
+            let start = secret.start.max(done);
+            masked.push_str(&text[done..start]);
+            masked.push_str(&mask(&text[start..secret.end]));
+            done = secret.end;
+        }
+    }
+    masked + &text[done..]
+}
+
+fn captured<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
+    pattern.captures_iter(text).filter_map(|found| Some(found.get(1)?.range()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn labelled_secrets_are_masked() {
+        for (text, expected) in [
+            ("'properties.ssl.key.password' = 'it''s', 'a' = 'b'", "'properties.ssl.key.password' = '***', 'a' = 'b'"),
+            ("'properties.sasl.jaas.config'='x\n y'", "'properties.sasl.jaas.config'='***'"),
+            (r#"{"password": "abc", "user": "u"}"#, r#"{"password": "***", "user": "u"}"#),
+            ("https://me:pw@host/x?access_token=abc&y=1", "https://***@host/x?access_token=***&y=1"),
+            ("WHERE token = other AND kind = 'secret'", "WHERE token = other AND kind = 'secret'"),
+        ] {
+            assert_eq!(redact(text), expected);
+        }
+    }
+
+    #[test]
+    fn an_option_is_masked_when_quoted_without_its_key() {
+        remember_options("WITH ('x.secret' = 'hunter2-hunter2')");
+        assert_eq!(blank_out("bad value hunter2-hunter2!"), "bad value ***************!");
+    }
+}

@@ -1,0 +1,96 @@
+//! Flink SQL: parsing, analysis, and the verdict on an edit.
+//!
+//! Invariant: nothing here touches the network, the disk or the clock. Spans are byte offsets
+//! into the script that was passed in.
+
+mod ast;
+mod catalog;
+mod overrule;
+mod parse;
+pub mod regions;
+mod resume;
+pub mod types;
+mod usage;
+
+use std::collections::BTreeSet;
+
+pub use self::catalog::{Catalog, Encoding, TopicSchema, Topics};
+pub use self::resume::{Job, Judgement, Verdict, judge, reset_cost};
+pub use self::usage::{Endpoint, Role, Use};
+use crate::diagnostic::Rule;
+use crate::source::Span;
+
+pub const JUDGES_EDITS: bool = false;
+
+/// A rendered script, and what checking it found.
+#[derive(Debug)]
+pub struct Script {
+    pub text: String,
+    /// Equal for scripts that differ only in layout, comments and the case of keywords.
+    pub hash: String,
+    pub uses: BTreeSet<Use>,
+    pub findings: Vec<Finding>,
+    overruled: Vec<(Rule, Span)>,
+}
+
+impl Script {
+    /// Whether a comment in the script overrules `finding`.
+    pub fn overrules(&self, finding: &Finding) -> bool {
+        self.overruled
+            .iter()
+            .any(|(rule, scope)| *rule == finding.rule && (scope.start..=scope.end).contains(&finding.span.start))
+    }
+}
+
+/// `text` must have LF line ends.
+pub fn check(text: String, _generate_tables: bool, _catalog: &Catalog) -> Script {
+    let syntax = parse::parse(&text);
+    let mut findings = syntax.findings.clone();
+    if syntax.insert_count == 0 && findings.is_empty() {
+        let end = syntax.statements.last().map_or(0, |statement| statement.end);
+        findings.push(Finding::new(Rule::MissingInsert, Span::new(end, end), "the script has no INSERT"));
+    }
+    let overruled = overrule::overruled(&text, &syntax.statements, &mut findings);
+    Script { uses: usage::endpoints(&syntax), hash: syntax.hash, text, findings, overruled }
+}
+
+/// The [`Script::hash`] of any text, valid or not.
+pub fn hash(text: &str) -> String {
+    parse::parse(&crate::source::unix_lines(text)).hash
+}
+
+/// A diagnostic that is not yet placed in a user's file.
+#[derive(Debug, Clone)]
+pub struct Finding {
+    pub rule: Rule,
+    pub span: Span,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Finding {
+    pub fn new(rule: Rule, span: Span, message: impl Into<String>) -> Self {
+        Self { rule, span, message: message.into(), hint: None }
+    }
+
+    /// Whatever is inferred from a script that lacks a file or a variable's value would only mislead.
+    pub fn holds_despite_holes(&self) -> bool {
+        !self.rule.can_be_overruled() && self.rule != Rule::MissingInsert
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        self.maybe_hint(Some(hint.into()))
+    }
+
+    pub fn maybe_hint(self, hint: Option<String>) -> Self {
+        Self { hint: hint.or(self.hint), ..self }
+    }
+}
+
+pub fn quote_name(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+pub fn quote_string(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}

@@ -1,0 +1,34 @@
+//! `-- flinkform: allow CODE` comments, which overrule a rule in one statement.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Finding;
+use super::regions::{RegionKind, regions};
+use crate::diagnostic::Rule;
+use crate::source::Span;
+
+static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)^(?:--|//|/\*)\s*flinkform:\s*allow[\s(=]+([\w-]+(?:\s*,\s*[\w-]+)*)")
+        .expect("the pattern is constant")
+});
+
+/// Each overruled rule with the stretch that it covers: the statement that holds the comment,
+/// ends on its line, or else follows it.
+pub fn overruled(sql: &str, statements: &[Span], findings: &mut Vec<Finding>) -> Vec<(Rule, Span)> {
+    let mut overruled = Vec::new();
+    for comment in regions(sql).filter(|region| region.kind == RegionKind::Comment).map(|region| region.span) {
+        let Some(directive) = DIRECTIVE.captures(&sql[comment.range()]) else { continue };
+        let next = statements.partition_point(|statement| statement.end <= comment.start);
+        let same_line = statements[..next].last().filter(|statement| !sql[statement.end..comment.start].contains('\n'));
+        let scope = same_line.or(statements.get(next)).copied().unwrap_or(Span::new(0, sql.len()));
+        for code in directive[1].split(',') {
+            match Rule::to_overrule(code.trim()) {
+                Ok(rule) => overruled.push((rule, scope)),
+                Err(error) => findings.push(Finding::new(error.rule, comment, error.message).maybe_hint(error.hint)),
+            }
+        }
+    }
+    overruled
+}

@@ -1,0 +1,29 @@
+//! Hints, and `'key' = 'value'` pairs wherever they stand.
+
+use sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::lexer::{bare_word, closing_paren, span_of};
+use crate::sql::ast::{Hint, Name, TableOption};
+
+/// The hints in the tokens of a `/*+ … */`.
+pub fn hints(mut tokens: &[TokenWithSpan]) -> Vec<Hint> {
+    let mut hints = Vec::new();
+    while let [first, rest @ ..] = tokens {
+        let length = closing_paren(rest, 0).map_or(0, |close| close + 1);
+        if let Some(name) = bare_word(first) {
+            hints.push(Hint { name: name.to_ascii_uppercase(), options: option_pairs(&rest[..length]) });
+        }
+        tokens = &rest[length..];
+    }
+    hints
+}
+
+pub fn option_pairs(tokens: &[TokenWithSpan]) -> Vec<TableOption> {
+    let text = |token: &TokenWithSpan| match &token.token {
+        Token::SingleQuotedString(text) => Some(Name { text: text.clone(), span: span_of(token) }),
+        Token::Word(word) => Some(Name { text: word.value.clone(), span: span_of(token) }),
+        _ => None,
+    };
+    let pairs = tokens.windows(3).filter(|window| window[1].token == Token::Eq);
+    pairs.filter_map(|pair| Some(TableOption { key: text(&pair[0])?, value: text(&pair[2])? })).collect()
+}

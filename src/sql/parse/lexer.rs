@@ -1,0 +1,182 @@
+//! Turns a script into sqlparser's tokens.
+//!
+//! Every token is placed on line 1 with its byte offset as the column, so the spans in
+//! sqlparser's tree and errors convert to ours without a table.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
+
+use sqlparser::keywords::Keyword;
+use sqlparser::tokenizer::{self, Location, Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::FlinkDialect;
+use crate::diagnostic::Rule;
+use crate::source::Span;
+use crate::sql::Finding;
+use crate::sql::regions::{RegionKind, regions};
+
+static RESERVED: LazyLock<HashSet<&str>> =
+    LazyLock::new(|| include_str!("reserved-words.txt").split_whitespace().collect());
+
+/// Words that Flink does not reserve, but that sqlparser must see as keywords to parse a query.
+const UNRESERVED_KEYWORDS: [Keyword; 15] = [
+    Keyword::ASC,
+    Keyword::DESC,
+    Keyword::NULLS,
+    Keyword::FIRST,
+    Keyword::LAST,
+    Keyword::PRECEDING,
+    Keyword::FOLLOWING,
+    Keyword::UNBOUNDED,
+    Keyword::SETS,
+    Keyword::IGNORE,
+    Keyword::RESPECT,
+    Keyword::JSON,
+    Keyword::OBJECT,
+    Keyword::SCALAR,
+    Keyword::ORDINALITY,
+];
+
+pub struct Lexed {
+    /// Without white space and comments.
+    pub tokens: Vec<TokenWithSpan>,
+    /// The tokens of each hint, by the end of the token that it follows.
+    pub hints: BTreeMap<usize, Vec<TokenWithSpan>>,
+}
+
+pub fn lex(sql: &str) -> Result<Lexed, Finding> {
+    let mut code = String::with_capacity(sql.len());
+    let mut hint_spans = Vec::new();
+    for region in regions(sql) {
+        let Span { start, end } = region.span;
+        if !region.closed {
+            let message = format!("this {} is never closed", region.kind.noun());
+            return Err(Finding::new(Rule::Syntax, Span::new(start, start + 1), message)
+                .hint("close it; inside a string, write a quote twice: 'it''s'"));
+        }
+        match region.kind {
+            RegionKind::Comment | RegionKind::Hint => code.extend(std::iter::repeat_n(' ', end - start)),
+            _ => code.push_str(&sql[start..end]),
+        }
+        if region.kind == RegionKind::Hint {
+            hint_spans.push(Span::new(start + "/*+".len(), end - "*/".len()));
+        }
+    }
+
+    let tokens = tokenize(&code, 0)?;
+    let mut hints: BTreeMap<usize, Vec<TokenWithSpan>> = BTreeMap::new();
+    for hint in hint_spans {
+        let before = tokens.partition_point(|token| span_of(token).end <= hint.start);
+        let anchor = tokens[..before].last().map_or(0, |token| span_of(token).end);
+        hints.entry(anchor).or_default().extend(tokenize(&sql[hint.range()], hint.start)?);
+    }
+    Ok(Lexed { tokens, hints })
+}
+
+fn tokenize(code: &str, base: usize) -> Result<Vec<TokenWithSpan>, Finding> {
+    let mut cursor = Cursor { rest: code.chars(), at: Location::new(1, 1), offset: base };
+    let raw = Tokenizer::new(&FlinkDialect::default(), code).tokenize_with_location().map_err(|error| {
+        let at = cursor.advance_to(error.location);
+        Finding::new(Rule::Syntax, Span::new(at, at + 1), error.message)
+    })?;
+
+    let mut tokens = Vec::with_capacity(raw.len() / 2);
+    for TokenWithSpan { token, span } in raw {
+        let (start, end) = (cursor.advance_to(span.start), cursor.advance_to(span.end));
+        match token {
+            Token::Whitespace(_) => {}
+            // Flink has no shift operator: this closes two nested types.
+            Token::ShiftRight => {
+                tokens.extend([start, start + 1].map(|at| placed(Token::Gt, Span::new(at, at + 1))));
+            }
+            Token::Word(mut word) => {
+                // Other dialects' keywords (`top`, `qualify`, `sample`) are plain names in Flink.
+                if word.keyword != Keyword::NoKeyword
+                    && !UNRESERVED_KEYWORDS.contains(&word.keyword)
+                    && !is_reserved(&word.value)
+                {
+                    word.keyword = Keyword::NoKeyword;
+                }
+                tokens.push(placed(Token::Word(word), Span::new(start, end)));
+            }
+            token => tokens.push(placed(token, Span::new(start, end))),
+        }
+    }
+    Ok(tokens)
+}
+
+/// Converts the tokenizer's ascending lines and columns to byte offsets.
+struct Cursor<'a> {
+    rest: std::str::Chars<'a>,
+    at: Location,
+    offset: usize,
+}
+
+impl Cursor<'_> {
+    fn advance_to(&mut self, target: Location) -> usize {
+        while self.at < target {
+            let Some(next) = self.rest.next() else { break };
+            self.offset += next.len_utf8();
+            self.at = match next {
+                '\n' => Location::new(self.at.line + 1, 1),
+                _ => Location::new(self.at.line, self.at.column + 1),
+            };
+        }
+        self.offset
+    }
+}
+
+/// Whether Flink refuses `word` as a name unless it is in backticks.
+pub fn is_reserved(word: &str) -> bool {
+    RESERVED.contains(word.to_ascii_uppercase().as_str())
+}
+
+pub fn placed(token: Token, span: Span) -> TokenWithSpan {
+    TokenWithSpan::new(token, their_span(span))
+}
+
+pub fn their_span(span: Span) -> tokenizer::Span {
+    let at = |offset: usize| Location::new(1, offset as u64 + 1);
+    tokenizer::Span::new(at(span.start), at(span.end))
+}
+
+pub fn our_span(span: tokenizer::Span) -> Span {
+    let offset = |at: Location| at.column.saturating_sub(1) as usize;
+    Span::new(offset(span.start), offset(span.end))
+}
+
+pub fn span_of(token: &TokenWithSpan) -> Span {
+    our_span(token.span)
+}
+
+/// The text of an unquoted word.
+pub fn bare_word(token: &TokenWithSpan) -> Option<&str> {
+    match &token.token {
+        Token::Word(word) if word.quote_style.is_none() => Some(&word.value),
+        _ => None,
+    }
+}
+
+pub fn is_word(token: &TokenWithSpan, word: &str) -> bool {
+    bare_word(token).is_some_and(|found| found.eq_ignore_ascii_case(word))
+}
+
+/// Whether `tokens` begin with the space-separated `words`.
+pub fn starts_with(tokens: &[TokenWithSpan], words: &str) -> bool {
+    let mut tokens = tokens.iter();
+    words.split(' ').all(|word| tokens.next().is_some_and(|token| is_word(token, word)))
+}
+
+/// The index of the `)` that closes the `(` at `open`.
+pub fn closing_paren(tokens: &[TokenWithSpan], open: usize) -> Option<usize> {
+    let mut depth = 0_usize;
+    let inside = tokens.get(open..)?.iter().position(|token| {
+        match token.token {
+            Token::LParen => depth += 1,
+            Token::RParen => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth == 0
+    })?;
+    (inside > 0).then_some(open + inside)
+}

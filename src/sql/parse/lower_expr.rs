@@ -1,0 +1,301 @@
+//! Reduces sqlparser's expressions to calls, columns and literals.
+
+use sqlparser::ast::{self as sp, BinaryOperator, Spanned, UnaryOperator};
+use sqlparser::parser::ParserError;
+
+use super::lexer::our_span;
+use super::lower::{Lowering, not_flink};
+use super::words::Parsed;
+use crate::source::Span;
+use crate::sql::ast::{Bound, Call, Expr, ExprKind, Frame, Literal, Name, Window};
+
+/// `a + b + …` nests one level per term, unlike `AND` and `OR`, which are flattened.
+const LONGEST_CHAIN: usize = 5_000;
+
+impl Lowering<'_> {
+    pub fn exprs(&mut self, exprs: impl IntoIterator<Item = sp::Expr>) -> Parsed<Vec<Expr>> {
+        exprs.into_iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub fn expr(&mut self, expr: sp::Expr) -> Parsed<Expr> {
+        self.depth += 1;
+        let lowered =
+            if self.depth > LONGEST_CHAIN { Err(ParserError::RecursionLimitExceeded) } else { self.lower(expr) };
+        self.depth -= 1;
+        lowered
+    }
+
+    fn lower(&mut self, expr: sp::Expr) -> Parsed<Expr> {
+        use sp::Expr as E;
+        match expr {
+            E::Identifier(name) => Ok(self.column(vec![name])),
+            E::CompoundIdentifier(path) => Ok(self.column(path)),
+            E::CompoundFieldAccess { root, access_chain } => self.access(*root, access_chain),
+            E::Value(value) => self.literal(value),
+            E::Nested(inner) => self.expr(*inner),
+            E::Function(function) => self.function(function),
+            E::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), left, right } => {
+                self.junction(&op, *left, *right)
+            }
+            E::BinaryOp { left, op, right } => match binary_name(&op) {
+                Some(name) => self.operator(name, [*left, *right]),
+                None => not_flink(&format!("operator `{op}`"), self.expr(*right)?.span),
+            },
+            E::UnaryOp { op: UnaryOperator::Not, expr } => self.operator("NOT", [*expr]),
+            E::UnaryOp { op: UnaryOperator::Minus, expr } => self.operator("NEGATE", [*expr]).map(fold_sign),
+            E::UnaryOp { op: UnaryOperator::Plus, expr } => self.expr(*expr),
+            E::IsNull(value) | E::IsUnknown(value) => self.operator("IS NULL", [*value]),
+            E::IsNotNull(value) | E::IsNotUnknown(value) => self.operator("IS NOT NULL", [*value]),
+            E::IsTrue(value) => self.operator("IS TRUE", [*value]),
+            E::IsNotTrue(value) => self.operator("IS NOT TRUE", [*value]),
+            E::IsFalse(value) => self.operator("IS FALSE", [*value]),
+            E::IsNotFalse(value) => self.operator("IS NOT FALSE", [*value]),
+            E::IsDistinctFrom(left, right) => self.distinctness("IS DISTINCT FROM", *left, *right),
+            E::IsNotDistinctFrom(left, right) => self.distinctness("IS NOT DISTINCT FROM", *left, *right),
+            E::IsJson { expr, negated, .. } => self.operator("IS JSON", [*expr]).map(negate_if(negated)),
+            E::Between { expr, negated, low, high } => {
+                self.operator("BETWEEN", [*expr, *low, *high]).map(negate_if(negated))
+            }
+            E::Like { negated, expr, pattern, escape_char, .. } => self
+                .operator("LIKE", [*expr, *pattern].into_iter().chain(escape_char.map(|escape| *escape)))
+                .map(negate_if(negated)),
+            E::SimilarTo { negated, expr, pattern, escape_char } => self
+                .operator("SIMILAR TO", [*expr, *pattern].into_iter().chain(escape_char.map(|escape| *escape)))
+                .map(negate_if(negated)),
+            E::In { expr, target: sp::InTarget::List(list), negated, .. } => {
+                self.operator("IN", std::iter::once(*expr).chain(list)).map(negate_if(negated))
+            }
+            E::In { expr, target: sp::InTarget::Subquery(query), negated, .. } => {
+                self.operator("IN QUERY", [*expr, E::Subquery(query)]).map(negate_if(negated))
+            }
+            E::AnyOp { left, right, .. } | E::AllOp { left, right, .. } => self.operator("SOME QUERY", [*left, *right]),
+            E::Exists { subquery, negated } => self.operator("EXISTS", [E::Subquery(subquery)]).map(negate_if(negated)),
+            E::Subquery(query) => {
+                let query = Box::new(self.query(*query)?);
+                Ok(Expr { span: query.body.span(), kind: ExprKind::Subquery(query) })
+            }
+            E::Tuple(values) => self.operator("ROW", values),
+            E::GroupingSets(sets) => self.operator("GROUPING SETS", sets.into_iter().map(E::Tuple)),
+            E::Cube(sets) => self.operator("CUBE", sets.into_iter().map(E::Tuple)),
+            E::Rollup(sets) => self.operator("ROLLUP", sets.into_iter().map(E::Tuple)),
+            E::ILike { pattern, .. } => not_flink("ILIKE; compare LOWER(…) with LIKE", self.expr(*pattern)?.span),
+            E::RLike { pattern, .. } => not_flink("RLIKE; use REGEXP(text, pattern)", self.expr(*pattern)?.span),
+            E::AtTimeZone { timestamp, .. } => not_flink("AT TIME ZONE; use CONVERT_TZ", self.expr(*timestamp)?.span),
+            other => not_flink("such expression", our_span(other.span())),
+        }
+    }
+
+    fn column(&self, path: Vec<sp::Ident>) -> Expr {
+        let path: Vec<Name> = path.into_iter().map(|ident| self.dialect.name(ident)).collect();
+        Expr { span: cover(path.iter().map(|name| name.span)), kind: ExprKind::Column(path) }
+    }
+
+    fn access(&mut self, root: sp::Expr, chain: Vec<sp::AccessExpr>) -> Parsed<Expr> {
+        if chain.len() > crate::source::MAX_NESTING {
+            return Err(ParserError::RecursionLimitExceeded);
+        }
+        let mut value = self.expr(root)?;
+        for access in chain {
+            value = match access {
+                sp::AccessExpr::Subscript(sp::Subscript::Index { index }) => {
+                    operator("[]", vec![value, self.expr(index)?])
+                }
+                sp::AccessExpr::Dot(sp::Expr::Identifier(field)) => {
+                    let field = self.dialect.name(field);
+                    let span = value.span.to(field.span);
+                    match value.kind {
+                        ExprKind::Column(path) => Expr { span, kind: ExprKind::Column([path, vec![field]].concat()) },
+                        _ => Expr { span, kind: ExprKind::Field(Box::new(value), field) },
+                    }
+                }
+                _ => return not_flink("such field access", value.span),
+            };
+        }
+        Ok(value)
+    }
+
+    fn literal(&self, value: sp::ValueWithSpan) -> Parsed<Expr> {
+        let span = our_span(value.span);
+        let literal = match value.value {
+            sp::Value::Null => Literal::Null,
+            sp::Value::Boolean(value) => Literal::Boolean(value),
+            sp::Value::Number(digits, false) => Literal::Number(digits),
+            sp::Value::HexStringLiteral(digits) => Literal::Bytes(digits),
+            sp::Value::Placeholder(_) => {
+                return self
+                    .dialect
+                    .take_leaf(span)
+                    .map_or_else(|| not_flink("parameters", span), |kind| Ok(self.leaf(span, kind)));
+            }
+            other => match other.into_string() {
+                Some(text) => Literal::String(text),
+                None => return not_flink("such literal", span),
+            },
+        };
+        Ok(Expr { span, kind: ExprKind::Literal(literal) })
+    }
+
+    fn leaf(&self, span: Span, kind: ExprKind) -> Expr {
+        match kind {
+            ExprKind::Table(table, keys) => {
+                Expr { span, kind: ExprKind::Table(Box::new(self.with_options(*table)), keys) }
+            }
+            kind => Expr { span, kind },
+        }
+    }
+
+    fn junction(&mut self, op: &BinaryOperator, mut left: sp::Expr, right: sp::Expr) -> Parsed<Expr> {
+        let mut terms = vec![right];
+        loop {
+            match left {
+                sp::Expr::BinaryOp { left: further, op: inner, right } if inner == *op => {
+                    terms.push(*right);
+                    left = *further;
+                }
+                first => break terms.push(first),
+            }
+        }
+        self.operator(if *op == BinaryOperator::And { "AND" } else { "OR" }, terms.into_iter().rev())
+    }
+
+    /// sqlparser may let the right side swallow a following `AND` or `OR`.
+    fn distinctness(&mut self, name: &str, left: sp::Expr, right: sp::Expr) -> Parsed<Expr> {
+        match right {
+            sp::Expr::BinaryOp { left: first, op: op @ (BinaryOperator::And | BinaryOperator::Or), right: rest } => {
+                let terms = vec![self.distinctness(name, left, *first)?, self.expr(*rest)?];
+                Ok(operator(if op == BinaryOperator::And { "AND" } else { "OR" }, terms))
+            }
+            right => self.operator(name, [left, right]),
+        }
+    }
+
+    fn operator(&mut self, name: &str, operands: impl IntoIterator<Item = sp::Expr>) -> Parsed<Expr> {
+        Ok(operator(name, self.exprs(operands)?))
+    }
+
+    fn function(&mut self, function: sp::Function) -> Parsed<Expr> {
+        let (args, distinct, clauses) = match function.args {
+            sp::FunctionArguments::None => (Vec::new(), false, Vec::new()),
+            sp::FunctionArguments::Subquery(query) => (
+                vec![sp::FunctionArg::Unnamed(sp::FunctionArgExpr::Expr(sp::Expr::Subquery(query)))],
+                false,
+                Vec::new(),
+            ),
+            sp::FunctionArguments::List(list) => {
+                (list.args, list.duplicate_treatment == Some(sp::DuplicateTreatment::Distinct), list.clauses)
+            }
+        };
+        let call = self.plain_call(function.name, args)?;
+        if let Some(clause) = clauses.first() {
+            return not_flink(&format!("`{clause}` inside a call"), call.name.span);
+        }
+        let filter = function.filter.map(|filter| self.expr(*filter)).transpose()?;
+        let over = function.over.map(|window| self.window(window)).transpose()?;
+        let call = Call { distinct, filter, over, ..call };
+        let span = cover(call.args.iter().map(|arg| arg.span).chain([call.name.span]));
+        Ok(Expr { span, kind: ExprKind::Call(Box::new(call)) })
+    }
+
+    pub fn plain_call(&mut self, name: sp::ObjectName, args: Vec<sp::FunctionArg>) -> Parsed<Call> {
+        let parts = name.0.iter().filter_map(|part| part.as_ident());
+        let span = cover(parts.clone().map(|part| our_span(part.span)));
+        let text = itertools::join(parts.map(|part| part.value.to_ascii_uppercase()), ".");
+        let mut call = new_call(Name { text, span }, Vec::new());
+        for arg in args {
+            let value = match arg {
+                sp::FunctionArg::Unnamed(value) => value,
+                sp::FunctionArg::Named { name, arg, .. } => {
+                    call.arg_names.push(Name { text: name.value.to_ascii_uppercase(), span: our_span(name.span) });
+                    arg
+                }
+                sp::FunctionArg::ExprNamed { .. } => return not_flink("such argument", span),
+            };
+            call.args.push(match value {
+                sp::FunctionArgExpr::Expr(value) => self.expr(value)?,
+                sp::FunctionArgExpr::Wildcard => Expr { span, kind: ExprKind::Star },
+                _ => return not_flink("`table.*` as an argument", span),
+            });
+        }
+        Ok(call)
+    }
+
+    pub fn window(&mut self, window: sp::WindowType) -> Parsed<Window> {
+        let spec = match window {
+            sp::WindowType::NamedWindow(name) => {
+                return Ok(Window { base: Some(self.dialect.name(name)), ..Window::default() });
+            }
+            sp::WindowType::WindowSpec(spec) => spec,
+        };
+        let frame = match spec.window_frame {
+            Some(frame) => Some(Frame {
+                rows: frame.units == sp::WindowFrameUnits::Rows,
+                start: self.bound(frame.start_bound)?,
+                end: self.bound(frame.end_bound.unwrap_or(sp::WindowFrameBound::CurrentRow))?,
+            }),
+            None => None,
+        };
+        Ok(Window {
+            base: spec.window_name.map(|name| self.dialect.name(name)),
+            partition_by: self.exprs(spec.partition_by)?,
+            order_by: self.sort_keys(spec.order_by)?,
+            frame,
+        })
+    }
+
+    fn bound(&mut self, bound: sp::WindowFrameBound) -> Parsed<Bound> {
+        Ok(match bound {
+            sp::WindowFrameBound::CurrentRow => Bound::CurrentRow,
+            sp::WindowFrameBound::Preceding(offset) => {
+                Bound::Preceding(offset.map(|offset| self.expr(*offset)).transpose()?)
+            }
+            sp::WindowFrameBound::Following(_) => Bound::Following,
+        })
+    }
+}
+
+fn binary_name(op: &BinaryOperator) -> Option<&'static str> {
+    Some(match op {
+        BinaryOperator::Plus => "+",
+        BinaryOperator::Minus => "-",
+        BinaryOperator::Multiply => "*",
+        BinaryOperator::Divide => "/",
+        BinaryOperator::Modulo => "MOD",
+        BinaryOperator::StringConcat => "||",
+        BinaryOperator::Eq => "=",
+        BinaryOperator::NotEq => "<>",
+        BinaryOperator::Lt => "<",
+        BinaryOperator::LtEq => "<=",
+        BinaryOperator::Gt => ">",
+        BinaryOperator::GtEq => ">=",
+        BinaryOperator::Overlaps => "OVERLAPS",
+        _ => return None,
+    })
+}
+
+fn operator(name: &str, args: Vec<Expr>) -> Expr {
+    let span = cover(args.iter().map(|arg| arg.span));
+    Expr { span, kind: ExprKind::Call(Box::new(new_call(Name { text: name.to_owned(), span }, args))) }
+}
+
+fn new_call(name: Name, args: Vec<Expr>) -> Call {
+    Call { name, args, arg_names: Vec::new(), distinct: false, filter: None, over: None }
+}
+
+fn negate_if(negated: bool) -> impl Fn(Expr) -> Expr {
+    move |expr| if negated { operator("NOT", vec![expr]) } else { expr }
+}
+
+/// `-1` is one literal in Flink.
+fn fold_sign(negation: Expr) -> Expr {
+    match negation.as_call("NEGATE").map(|call| &call.args[0].kind) {
+        Some(ExprKind::Literal(Literal::Number(digits))) if !digits.starts_with('-') => {
+            Expr { span: negation.span, kind: ExprKind::Literal(Literal::Number(format!("-{digits}"))) }
+        }
+        _ => negation,
+    }
+}
+
+/// Leaves out the empty spans of things that have no place, such as `()`.
+fn cover(spans: impl Iterator<Item = Span>) -> Span {
+    spans.filter(|span| span.end > 0).reduce(Span::to).unwrap_or_default()
+}

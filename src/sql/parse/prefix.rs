@@ -1,0 +1,349 @@
+//! The expressions that Flink writes in its own way.
+//!
+//! Each becomes a plain call in sqlparser's tree, with keywords and types among its arguments.
+
+use sqlparser::ast::{self as sp, Expr};
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::data_type::parse_data_type;
+use super::dialect::FlinkDialect;
+use super::lexer::{is_word, their_span};
+use super::words::{Parsed, Words};
+use crate::source::Span;
+use crate::sql::ast::{self, ExprKind, Interval, Literal};
+
+const NILADIC: [&str; 9] = [
+    "CURRENT_DATE",
+    "CURRENT_TIME",
+    "CURRENT_TIMESTAMP",
+    "LOCALTIME",
+    "LOCALTIMESTAMP",
+    "CURRENT_CATALOG",
+    "CURRENT_USER",
+    "SESSION_USER",
+    "SYSTEM_USER",
+];
+const INTERVAL_UNITS: [&str; 8] = ["YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND"];
+const JSON_CLAUSES: &[&str] = &[
+    "NULL ON NULL",
+    "ABSENT ON NULL",
+    "ON EMPTY",
+    "ON ERROR",
+    "FORMAT JSON",
+    "EMPTY ARRAY",
+    "EMPTY OBJECT",
+    "WITHOUT ARRAY WRAPPER",
+    "WITHOUT WRAPPER",
+    "WITH CONDITIONAL ARRAY WRAPPER",
+    "WITH UNCONDITIONAL ARRAY WRAPPER",
+    "WITH CONDITIONAL WRAPPER",
+    "WITH UNCONDITIONAL WRAPPER",
+    "WITH ARRAY WRAPPER",
+    "WITH WRAPPER",
+];
+/// What `ON EMPTY` and `ON ERROR` can follow, besides `DEFAULT`.
+const JSON_BEHAVIOURS: [&str; 5] = ["NULL", "ERROR", "TRUE", "FALSE", "UNKNOWN"];
+
+/// Parses the expression that starts here, or leaves it to sqlparser.
+pub fn parse(dialect: &FlinkDialect, parser: &mut Parser) -> Parsed<Option<Expr>> {
+    let start = parser.upcoming_span();
+    let Some(word) = parser.upcoming_word() else { return Ok(None) };
+    let prefix = Prefix { dialect, start };
+    let after = parser.peek_nth_token(1).token;
+    let expr = match (word.as_str(), after) {
+        ("CASE", _) => prefix.case(parser)?,
+        ("INTERVAL", _) => prefix.interval(parser)?,
+        ("TABLE", Token::Word(_)) => prefix.table(parser)?,
+        ("DATE" | "TIME" | "TIMESTAMP", Token::SingleQuotedString(text)) => {
+            let literal = match word.as_str() {
+                "DATE" => Literal::Date(text),
+                "TIME" => Literal::Time(text),
+                _ => Literal::Timestamp(text),
+            };
+            parser.advance_token();
+            parser.advance_token();
+            dialect.leaf(parser.span_since(start), ExprKind::Literal(literal))
+        }
+        ("ARRAY" | "MAP" | "MULTISET", Token::LBracket) => prefix.collection(&word, parser)?,
+        ("CAST" | "TRY_CAST", Token::LParen) => prefix.call(&word, parser, Prefix::cast_arguments)?,
+        ("EXTRACT" | "TIMESTAMPADD" | "TIMESTAMPDIFF", Token::LParen) => {
+            prefix.call(&word, parser, Prefix::unit_first_arguments)?
+        }
+        ("FLOOR" | "CEIL" | "CEILING", Token::LParen) => prefix.call(&word, parser, Prefix::rounding_arguments)?,
+        ("POSITION", Token::LParen) => prefix.call(&word, parser, Prefix::position_arguments)?,
+        ("SUBSTRING" | "OVERLAY", Token::LParen) => prefix.call(&word, parser, Prefix::worded_arguments)?,
+        ("TRIM", Token::LParen) => prefix.call(&word, parser, Prefix::trim_arguments)?,
+        (
+            "JSON_VALUE" | "JSON_QUERY" | "JSON_EXISTS" | "JSON_OBJECT" | "JSON_ARRAY" | "JSON_OBJECTAGG"
+            | "JSON_ARRAYAGG",
+            Token::LParen,
+        ) => prefix.call(&word, parser, Prefix::json_arguments)?,
+        ("FINAL" | "RUNNING", Token::Word(_))
+            if parser.peek_nth_token_ref(2).token == Token::LParen && is_navigation(parser) =>
+        {
+            parser.advance_token();
+            parser.parse_prefix()?
+        }
+        ("UNKNOWN", _) => {
+            parser.advance_token();
+            dialect.leaf(start, ExprKind::Literal(Literal::Null))
+        }
+        (name, after) if NILADIC.contains(&name) && after != Token::LParen => {
+            parser.advance_token();
+            call(name, start, Vec::new())
+        }
+        (_, Token::SingleQuotedString(_)) if word.starts_with('_') => {
+            // A character set, as in `_UTF16'text'`.
+            parser.advance_token();
+            parser.parse_prefix()?
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(expr))
+}
+
+fn is_navigation(parser: &Parser) -> bool {
+    let function = parser.peek_nth_token_ref(1);
+    ["FIRST", "LAST", "COUNT", "SUM", "MIN", "MAX", "AVG"].iter().any(|name| is_word(function, name))
+}
+
+#[derive(Clone, Copy)]
+struct Prefix<'a> {
+    dialect: &'a FlinkDialect,
+    start: Span,
+}
+
+impl Prefix<'_> {
+    fn call(
+        self,
+        name: &str,
+        parser: &mut Parser,
+        arguments: fn(Self, &mut Parser) -> Parsed<Vec<Expr>>,
+    ) -> Parsed<Expr> {
+        parser.advance_token();
+        let args = parser.in_parens(|parser| arguments(self, parser))?;
+        let mut expr = call(name, self.start, args);
+        if let Expr::Function(function) = &mut expr
+            && name.ends_with("AGG")
+        {
+            if parser.eat("FILTER") {
+                let condition =
+                    parser.in_parens(|parser| parser.require("WHERE").and_then(|()| parser.parse_expr()))?;
+                function.filter = Some(Box::new(condition));
+            }
+            if parser.eat("OVER") {
+                function.over = Some(match parser.consume_token(&Token::LParen) {
+                    true => sp::WindowType::WindowSpec(parser.parse_window_spec()?),
+                    false => sp::WindowType::NamedWindow(parser.parse_identifier()?),
+                });
+            }
+        }
+        Ok(expr)
+    }
+
+    /// `CASE` takes (condition, result) pairs and then the `ELSE`; `CASE OF` has its operand first.
+    fn case(self, parser: &mut Parser) -> Parsed<Expr> {
+        parser.advance_token();
+        let has_operand = !parser.sees("WHEN");
+        let mut args = if has_operand { vec![parser.parse_expr()?] } else { Vec::new() };
+        parser.require("WHEN")?;
+        loop {
+            let at = parser.upcoming_span();
+            args.push(if has_operand {
+                call("WHEN", at, parser.list(Parser::parse_expr)?)
+            } else {
+                parser.parse_expr()?
+            });
+            parser.require("THEN")?;
+            args.push(parser.parse_expr()?);
+            if !parser.eat("WHEN") {
+                break;
+            }
+        }
+        args.push(match parser.eat("ELSE") {
+            true => parser.parse_expr()?,
+            false => self.dialect.leaf(parser.upcoming_span(), ExprKind::Literal(Literal::Null)),
+        });
+        parser.require("END")?;
+        Ok(call(if has_operand { "CASE OF" } else { "CASE" }, self.start, args))
+    }
+
+    fn interval(self, parser: &mut Parser) -> Parsed<Expr> {
+        parser.advance_token();
+        let negative = parser.consume_token(&Token::Minus);
+        let _ = negative || parser.consume_token(&Token::Plus);
+        if !matches!(parser.peek_token_ref().token, Token::SingleQuotedString(_)) {
+            let amount = parser.parse_prefix()?;
+            let at = parser.upcoming_span();
+            let one =
+                Interval { value: "1".to_owned(), unit: interval_unit(parser)?.0, precision: None, to_unit: None };
+            let one = self.dialect.leaf(at, ExprKind::Literal(Literal::Interval(one)));
+            return Ok(call("INTERVAL", self.start, vec![amount, one]));
+        }
+        let value = format!("{}{}", if negative { "-" } else { "" }, parser.string("a string")?.text);
+        let (unit, precision) = interval_unit(parser)?;
+        let ends_floor = parser.sees("TO") && unit == "SECOND";
+        let to_unit = if !ends_floor && parser.eat("TO") { Some(interval_unit(parser)?.0) } else { None };
+        let literal = Literal::Interval(Interval { value, unit, precision, to_unit });
+        Ok(self.dialect.leaf(parser.span_since(self.start), ExprKind::Literal(literal)))
+    }
+
+    fn table(self, parser: &mut Parser) -> Parsed<Expr> {
+        parser.advance_token();
+        let table = super::statements::parse_table_name(self.dialect, parser)?;
+        let mut keys = Vec::new();
+        if parser.eat("PARTITION BY") {
+            keys = match parser.peek_token_ref().token {
+                Token::LParen => self.dialect.parse_names(parser)?,
+                _ => vec![self.dialect.parse_name(parser)?],
+            };
+        }
+        let keys = keys.into_iter().map(|key| ast::Expr { span: key.span, kind: ExprKind::Column(vec![key]) });
+        Ok(self.dialect.leaf(parser.span_since(self.start), ExprKind::Table(Box::new(table), keys.collect())))
+    }
+
+    fn collection(self, name: &str, parser: &mut Parser) -> Parsed<Expr> {
+        parser.advance_token();
+        parser.advance_token();
+        let elements = parser.parse_comma_separated0(Parser::parse_expr, Token::RBracket)?;
+        parser.expect_token(&Token::RBracket)?;
+        Ok(call(&format!("{name}[]"), self.start, elements))
+    }
+
+    fn cast_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
+        let value = parser.parse_expr()?;
+        parser.require("AS")?;
+        Ok(vec![value, self.data_type(parser)?])
+    }
+
+    fn unit_first_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
+        let unit = self.time_unit(parser)?;
+        if !parser.eat("FROM") && !parser.consume_token(&Token::Comma) {
+            return parser.fail("FROM or a comma");
+        }
+        Ok(std::iter::once(unit).chain(parser.list(Parser::parse_expr)?).collect())
+    }
+
+    fn rounding_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
+        let mut args = vec![parser.parse_expr()?];
+        if parser.eat("TO") {
+            args.push(self.time_unit(parser)?);
+        }
+        Ok(args)
+    }
+
+    fn position_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
+        use sqlparser::dialect::{Dialect, Precedence};
+        let needle = parser.parse_subexpr(self.dialect.prec_value(Precedence::Between))?;
+        parser.require("IN")?;
+        Ok(std::iter::once(needle).chain(self.worded_arguments(parser)?).collect())
+    }
+
+    /// Arguments with `PLACING`, `FROM` and `FOR` in the place of commas.
+    fn worded_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
+        let mut args = vec![parser.parse_expr()?];
+        while parser.eat_one_of(&["PLACING", "FROM", "FOR"]).is_some() || parser.consume_token(&Token::Comma) {
+            args.push(parser.parse_expr()?);
+        }
+        Ok(args)
+    }
+
+    fn trim_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
+        let mut args = Vec::from_iter(self.keyword(parser, &["BOTH", "LEADING", "TRAILING"]));
+        if !parser.sees("FROM") {
+            args.push(parser.parse_expr()?);
+        }
+        if parser.eat("FROM") {
+            args.push(parser.parse_expr()?);
+        }
+        Ok(args)
+    }
+
+    fn json_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
+        let mut args = Vec::new();
+        let mut value_may_follow = true;
+        while parser.peek_token_ref().token != Token::RParen {
+            let behaviour_follows = parser.peek_nth_token_ref(1);
+            let is_behaviour = !value_may_follow && is_word(behaviour_follows, "ON");
+            if let Some(clause) = self.keyword(parser, JSON_CLAUSES) {
+                args.push(clause);
+            } else if is_behaviour && let Some(behaviour) = self.keyword(parser, &JSON_BEHAVIOURS) {
+                args.push(behaviour);
+            } else if parser.eat("RETURNING") {
+                args.push(self.data_type(parser)?);
+            } else if !value_may_follow {
+                value_may_follow = parser.eat_one_of(&["VALUE", "DEFAULT"]).is_some()
+                    || parser.consume_token(&Token::Comma)
+                    || parser.consume_token(&Token::Colon);
+                if !value_may_follow {
+                    return parser.fail("a comma or `)`");
+                }
+            } else {
+                let after = parser.peek_nth_token_ref(1);
+                if matches!(after.token, Token::Word(_) | Token::SingleQuotedString(_)) && !is_word(after, "VALUE") {
+                    parser.eat_one_of(&["KEY", "DISTINCT"]);
+                }
+                args.push(self.json_value(parser)?);
+                value_may_follow = false;
+            }
+        }
+        Ok(args)
+    }
+
+    fn json_value(self, parser: &mut Parser) -> Parsed<Expr> {
+        // In `'key': value`, sqlparser would take the colon for an operator.
+        match parser.peek_nth_token_ref(1).token {
+            Token::Colon => parser.parse_prefix(),
+            _ => parser.parse_expr(),
+        }
+    }
+
+    fn keyword(self, parser: &mut Parser, choices: &[&str]) -> Option<Expr> {
+        let start = parser.upcoming_span();
+        let found = parser.eat_one_of(choices)?;
+        Some(self.dialect.leaf(parser.span_since(start), ExprKind::Keyword(found.to_owned())))
+    }
+
+    fn time_unit(self, parser: &mut Parser) -> Parsed<Expr> {
+        let span = parser.upcoming_span();
+        let Some(unit) = parser.upcoming_word() else { return parser.fail("a time unit such as HOUR") };
+        parser.advance_token();
+        Ok(self.dialect.leaf(span, ExprKind::Keyword(unit)))
+    }
+
+    fn data_type(self, parser: &mut Parser) -> Parsed<Expr> {
+        let start = parser.upcoming_span();
+        let data_type = parse_data_type(self.dialect, parser)?;
+        Ok(self.dialect.leaf(parser.span_since(start), ExprKind::Type(data_type)))
+    }
+}
+
+/// A unit and its leading precision, as in `DAYS` or `DAY(3)`.
+pub fn interval_unit(parser: &mut Parser) -> Parsed<(String, Option<u64>)> {
+    let word = parser.upcoming_word().unwrap_or_default();
+    let unit = word.strip_suffix('S').unwrap_or(&word);
+    if !INTERVAL_UNITS.contains(&unit) {
+        return parser.fail("a unit such as SECOND, as in INTERVAL '5' SECOND");
+    }
+    parser.advance_token();
+    Ok((unit.to_owned(), parser.parse_optional_precision_scale()?.0))
+}
+
+fn call(name: &str, span: Span, args: Vec<Expr>) -> Expr {
+    let args = args.into_iter().map(|arg| sp::FunctionArg::Unnamed(sp::FunctionArgExpr::Expr(arg))).collect();
+    Expr::Function(sp::Function {
+        name: vec![sp::Ident::with_span(their_span(span), name)].into(),
+        uses_odbc_syntax: false,
+        parameters: sp::FunctionArguments::None,
+        args: sp::FunctionArguments::List(sp::FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    })
+}

@@ -1,0 +1,193 @@
+//! The grammar of `CREATE TEMPORARY TABLE` and `INSERT INTO`.
+
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::data_type::parse_data_type;
+use super::dialect::FlinkDialect;
+use super::lexer::is_word;
+use super::lower::Lowering;
+use super::words::{Parsed, Words};
+use crate::source::Span;
+use crate::sql::ast::{
+    Column, ColumnKind, CreateTable, Expr, Feature, Insert, Like, Merge, Name, PrimaryKey, TableName, TableOption,
+    Watermark,
+};
+
+pub fn parse_table_name(dialect: &FlinkDialect, parser: &mut Parser) -> Parsed<TableName> {
+    let mut path = Vec::new();
+    let mut name = dialect.parse_name(parser)?;
+    while parser.consume_token(&Token::Period) {
+        path.push(std::mem::replace(&mut name, dialect.parse_name(parser)?));
+    }
+    Ok(TableName { path, name, options: Vec::new() })
+}
+
+impl Lowering<'_> {
+    pub fn insert(&mut self, parser: &mut Parser) -> Parsed<Insert> {
+        parser.require("INSERT")?;
+        if !parser.eat("OVERWRITE") {
+            parser.require("INTO")?;
+        }
+        let table = parse_table_name(self.dialect, parser)?;
+        let table = self.with_options(table);
+        let after_paren = parser.peek_nth_token_ref(1);
+        let opens_query = after_paren.token == Token::LParen
+            || ["SELECT", "WITH", "VALUES"].iter().any(|word| is_word(after_paren, word));
+        let has_columns = parser.peek_token_ref().token == Token::LParen && !opens_query;
+        let columns = if has_columns { self.dialect.parse_names(parser)? } else { Vec::new() };
+        let query = parser.parse_query()?;
+        Ok(Insert { table, columns, query: self.query(*query)? })
+    }
+
+    pub fn create_table(&mut self, parser: &mut Parser) -> Parsed<CreateTable> {
+        let start = parser.upcoming_span();
+        parser.require("CREATE")?;
+        parser.eat("TEMPORARY");
+        parser.require("TABLE")?;
+        let if_not_exists = parser.eat("IF NOT EXISTS");
+        let mut table = CreateTable {
+            name: parse_table_name(self.dialect, parser)?.name,
+            span: start,
+            if_not_exists,
+            columns: Vec::new(),
+            watermarks: Vec::new(),
+            primary_keys: Vec::new(),
+            partitioned_by: Vec::new(),
+            options: Vec::new(),
+            like: None,
+        };
+        if parser.consume_token(&Token::LParen) {
+            parser.list(|parser| self.table_element(parser, &mut table))?;
+            if !parser.consume_token(&Token::RParen) {
+                return parser.fail("a comma or `)`");
+            }
+        }
+        comment(parser)?;
+        self.distribution(parser)?;
+        if parser.eat("PARTITIONED BY") {
+            table.partitioned_by = self.dialect.parse_names(parser)?;
+        }
+        if parser.eat("WITH") {
+            table.options = parser.in_parens(|parser| match parser.peek_token_ref().token {
+                Token::RParen => Ok(Vec::new()),
+                _ => parser.list(table_option),
+            })?;
+        }
+        if parser.eat("LIKE") {
+            table.like = Some(self.like(parser)?);
+        }
+        table.span = parser.span_since(start);
+        Ok(table)
+    }
+
+    fn table_element(&mut self, parser: &mut Parser, table: &mut CreateTable) -> Parsed<()> {
+        if parser.eat("WATERMARK FOR") {
+            let column = self.dialect.parse_name(parser)?;
+            parser.require("AS")?;
+            let (expr, source) = self.expression_with_source(parser)?;
+            table.watermarks.push(Watermark { column, expr, source });
+        } else if parser.sees("CONSTRAINT") || parser.sees("PRIMARY KEY") {
+            table.primary_keys.push(self.primary_key(parser, None)?);
+        } else {
+            let name = self.dialect.parse_name(parser)?;
+            let kind = self.column_kind(parser, &name)?;
+            if matches!(kind, ColumnKind::Physical(_)) && (parser.sees("CONSTRAINT") || parser.sees("PRIMARY KEY")) {
+                table.primary_keys.push(self.primary_key(parser, Some(&name))?);
+            }
+            comment(parser)?;
+            table.columns.push(Column { name, kind });
+        }
+        Ok(())
+    }
+
+    fn column_kind(&mut self, parser: &mut Parser, name: &Name) -> Parsed<ColumnKind> {
+        if parser.eat("AS") {
+            let (expr, source) = self.expression_with_source(parser)?;
+            return Ok(ColumnKind::Computed { expr, source });
+        }
+        let data_type = parse_data_type(self.dialect, parser)?;
+        if !parser.eat("METADATA") {
+            return Ok(ColumnKind::Physical(data_type));
+        }
+        let key =
+            if parser.eat("FROM") { parser.string("a metadata key in single quotes")?.text } else { name.text.clone() };
+        Ok(ColumnKind::Metadata { data_type, key, is_virtual: parser.eat("VIRTUAL") })
+    }
+
+    fn expression_with_source(&mut self, parser: &mut Parser) -> Parsed<(Expr, Span)> {
+        let start = parser.upcoming_span();
+        let expr = parser.parse_expr()?;
+        Ok((self.expr(expr)?, parser.span_since(start)))
+    }
+
+    fn primary_key(&self, parser: &mut Parser, column: Option<&Name>) -> Parsed<PrimaryKey> {
+        if parser.eat("CONSTRAINT") {
+            self.dialect.parse_name(parser)?;
+        }
+        let start = parser.upcoming_span();
+        parser.require("PRIMARY KEY")?;
+        let span = parser.span_since(start);
+        let columns = match column {
+            Some(column) => vec![column.clone()],
+            None => self.dialect.parse_names(parser)?,
+        };
+        Ok(PrimaryKey { span, columns, enforced: parser.eat("ENFORCED") || !parser.eat("NOT ENFORCED") })
+    }
+
+    fn distribution(&self, parser: &mut Parser) -> Parsed<()> {
+        if parser.eat("DISTRIBUTED") {
+            if parser.eat("BY") {
+                parser.eat_one_of(&["HASH", "RANGE"]);
+                self.dialect.parse_names(parser)?;
+            }
+            if parser.eat("INTO") {
+                parser.parse_literal_uint()?;
+                parser.require("BUCKETS")?;
+            }
+        }
+        Ok(())
+    }
+
+    fn like(&self, parser: &mut Parser) -> Parsed<Like> {
+        const MERGES: [(&str, Merge); 3] =
+            [("INCLUDING", Merge::Including), ("EXCLUDING", Merge::Excluding), ("OVERWRITING", Merge::Overwriting)];
+        const FEATURES: [(&str, Feature); 8] = [
+            ("ALL", Feature::All),
+            ("CONSTRAINTS", Feature::Constraints),
+            ("DISTRIBUTION", Feature::Distribution),
+            ("GENERATED", Feature::Generated),
+            ("METADATA", Feature::Metadata),
+            ("OPTIONS", Feature::Options),
+            ("PARTITIONS", Feature::Partitions),
+            ("WATERMARKS", Feature::Watermarks),
+        ];
+        let table = parse_table_name(self.dialect, parser)?.name;
+        let mut rules = Vec::new();
+        if parser.consume_token(&Token::LParen) {
+            while !parser.consume_token(&Token::RParen) {
+                let Some((_, merge)) = MERGES.into_iter().find(|(word, _)| parser.eat(word)) else {
+                    return parser.fail("INCLUDING, EXCLUDING, OVERWRITING or `)`");
+                };
+                let Some((_, feature)) = FEATURES.into_iter().find(|(word, _)| parser.eat(word)) else {
+                    return parser.fail("ALL, CONSTRAINTS, GENERATED, METADATA, OPTIONS, PARTITIONS or WATERMARKS");
+                };
+                rules.push((merge, feature));
+            }
+        }
+        Ok(Like { table, rules })
+    }
+}
+
+fn table_option(parser: &mut Parser) -> Parsed<TableOption> {
+    let key = parser.string("an option's name in single quotes")?;
+    parser.expect_token(&Token::Eq)?;
+    Ok(TableOption { key, value: parser.string("an option's value in single quotes")? })
+}
+
+fn comment(parser: &mut Parser) -> Parsed<()> {
+    if parser.eat("COMMENT") {
+        parser.string("a comment in single quotes")?;
+    }
+    Ok(())
+}
