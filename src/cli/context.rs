@@ -67,6 +67,10 @@ impl Context {
         self.sandbox_origin.get_or_try_init(|| sandbox::serve(&self.folder, sandbox::Mode::InProcess)).await
     }
 
+    pub fn has_platform(&self) -> bool {
+        self.sandbox || self.api_url.is_some() || variable("AXUAL_API_URL").is_some()
+    }
+
     pub async fn connection(&self) -> anyhow::Result<Connection> {
         if self.sandbox {
             let settings = sandbox::settings(self.sandbox_origin().await?);

@@ -3,7 +3,7 @@
 use super::{Diagnostic, Severity};
 use crate::text::suggest;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Class {
     /// An error in the project's files, or one that the platform is known to raise.
     Certain,
@@ -143,6 +143,85 @@ rules! {
     Inferred UnknownTable "unknown-table":
         "A table is neither declared nor generated.",
         "declare it with CREATE TEMPORARY TABLE, or set `generateTables: true`";
+    Inferred UnknownColumn "unknown-column":
+        "No table in scope has a column or field of this name. Names are case-sensitive.",
+        "check the spelling and the case; a string needs single quotes";
+    Inferred AmbiguousColumn "ambiguous-column":
+        "Several tables in scope have a column of this name.",
+        "put the table's name or alias before it";
+    Inferred DuplicateName "duplicate-name":
+        "A table, a column or an alias is declared twice.",
+        "remove one, or rename it";
+    Inferred UnknownFunction "unknown-function":
+        "Flink has no such built-in function, and the platform has no user functions.",
+        "use one of Flink's built-in functions";
+    Inferred FunctionArguments "function-arguments":
+        "A function gets the wrong number or types of arguments.",
+        "CAST the arguments to the types that it takes";
+    Inferred OperandType "operand-type":
+        "An operator gets types that it does not take. Flink converts less than most databases.",
+        "CAST one side to the type of the other";
+    Inferred InvalidLiteral "invalid-literal":
+        "Flink cannot read a date, time or interval literal.",
+        "write it as in TIMESTAMP '2024-01-31 23:59:00'";
+    Inferred GroupBy "group-by":
+        "A column is neither grouped nor aggregated, or an aggregate stands where it cannot.",
+        "add the column to GROUP BY, or put it inside an aggregate";
+    Inferred ColumnCount "column-count":
+        "A query has more or fewer columns than its sink, or than the other branch of a UNION.",
+        "select exactly the sink's columns, in its order";
+    Inferred ColumnType "column-type":
+        "A value does not fit the sink's column without a CAST. Columns go by position.",
+        "CAST the value, or change the column's type";
+    Inferred PrimaryKey "primary-key":
+        "A primary key is missing, is not allowed, or is not matched by a temporal join.",
+        "declare it as PRIMARY KEY (…) NOT ENFORCED, on an upsert-kafka table";
+    Inferred Metadata "metadata":
+        "A metadata column names a key that Kafka lacks, or is written although it is read-only.",
+        "name the key with METADATA FROM, and add VIRTUAL where it is only read";
+    Inferred Watermark "watermark":
+        "A watermark is not on a timestamp of precision 3 or less, or a table has two.",
+        "write WATERMARK FOR ts AS ts - INTERVAL '5' SECOND, on a TIMESTAMP(3) column";
+    Inferred TimeAttribute "time-attribute":
+        "A window, a temporal join, OVER or a pattern gets a timestamp that is no time attribute.",
+        "give the column a WATERMARK";
+    Inferred UpdatesIntoAppend "updates-into-append":
+        "The query updates its results, and a `kafka` sink takes only inserts.",
+        "write to an upsert-kafka table with a primary key";
+    Inferred NotInStreaming "not-in-streaming":
+        "Flink 1.20 does not support this in a streaming job.",
+        "write it another way";
+    Inferred InvalidOption "invalid-option":
+        "A connector or format option is misspelt, has a wrong value, or does not go with the others.",
+        "see the options of Flink's Kafka connectors";
+    Inferred MissingOption "missing-option":
+        "A table lacks an option that its connector needs.",
+        "add the option";
+    Inferred SchemaMismatch "schema-mismatch":
+        "A hand-written table does not agree with its topic's Avro schema.",
+        "declare the schema's fields with their types, or use `generateTables`";
+
+    Lint UnboundedState "unbounded-state":
+        "A join or an aggregate keeps state for ever, so it grows with every new key.",
+        "bound it by time, or add a STATE_TTL hint";
+    Lint FeedbackLoop "feedback-loop":
+        "A job reads its own output, directly or through other jobs of the project.",
+        "write to another topic, or make sure that a filter ends the loop";
+    Lint SharedUpsertTopic "shared-upsert-topic":
+        "Two jobs write one upsert topic, so each overwrites the other's keys.",
+        "give each job a topic of its own, or make sure that their keys never meet";
+    Lint UnusedTable "unused-table":
+        "A table is declared and never used.",
+        "remove it";
+    Lint SwappedColumns "swapped-columns":
+        "Columns of one type go into each other's place in the sink. Flink matches by position, not by name.",
+        "select them in the sink's order, or name them in INSERT INTO sink (…)";
+    Lint NoStartupMode "no-startup-mode":
+        "A `kafka` source has no `scan.startup.mode`, so its first start depends on a consumer group's offsets.",
+        "add 'scan.startup.mode' = 'earliest-offset' or 'latest-offset'";
+    Lint DoubtfulOption "doubtful-option":
+        "Apache Flink 1.20 lacks this option, format or use of a type; the platform's build may have it.",
+        "try it in an unprotected environment first";
 
     Block UnknownGroup "unknown-group":
         "An owner or viewer is not a group on the platform.",
@@ -199,6 +278,9 @@ rules! {
         "With `--only-reviewed`, no merged pull request showed this change.",
         "open a pull request so that its plan is posted, and merge it";
 
+    Lint UncheckedColumns "unchecked-columns":
+        "The schema behind a generated table is not known, so its columns are not checked.",
+        "save the topics' schemas in the repository with `flinkform pull-schemas`";
     Notice StaleToken "stale-token":
         "A `discardState` or `tryResume` token no longer matches, so it does nothing.",
         "remove the line";

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::fleet::observe;
-pub use self::readiness::is_elsewhere;
+pub use self::readiness::{is_elsewhere, schemas};
 pub use self::site::Site;
 use crate::platform::{
     self, Application, Cluster, Deployment, Grant, GrantStatus, Group, Health, JobConfig, Status, Topic,

@@ -182,6 +182,19 @@ impl<'a> Lookups<'a> {
     }
 }
 
+/// The schemas of the topics behind `needs`, and the names of those that have none to read.
+pub async fn schemas(client: &Client, environment: &Environment, needs: impl Iterator<Item = &Need>) -> Result<(Topics, Vec<String>)> {
+    let lookups = Lookups::new(client);
+    let read = async |name: &TopicName| {
+        let schema = match lookups.resolve(name, environment).await? {
+            Ok(topic) => lookups.schema(&topic, environment).await?,
+            Err(_) => None,
+        };
+        Ok(schema.ok_or_else(|| name.as_written().to_owned()))
+    };
+    Ok(try_join_all(needs.map(|need| &need.topic).unique().map(read)).await?.into_iter().partition_result())
+}
+
 /// Whether the manifest names another cluster than the one that the job is on.
 pub fn is_elsewhere(wanted: &DesiredDeployment, live: &Live, clusters: &[Cluster]) -> bool {
     let Some((name, id)) = wanted.cluster.as_ref().zip(live.deployment.cluster_id.as_ref()) else { return false };

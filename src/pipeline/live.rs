@@ -94,24 +94,7 @@ impl Workspace {
         selection: &Selection,
         now: u64,
     ) -> anyhow::Result<Survey> {
-        let site = Site::read(client, &project, selection).await?;
-        let mut surroundings = project.surroundings.clone();
-        for (name, known) in
-            surroundings.iter_mut().filter(|(name, _)| project.manifest.environments[*name].topic_pattern.is_none())
-        {
-            known.pattern = site.pattern(name).or(known.pattern.take());
-        }
-        let mut desired = project::resolve(&project, selection, &surroundings);
-        let fatal: Vec<Diagnostic> = site
-            .diagnostics
-            .iter()
-            .cloned()
-            .chain(missing_patterns(&project, &site, &desired, &surroundings))
-            .collect();
-        if !fatal.is_empty() {
-            return Err(Rejected(fatal).into());
-        }
-
+        let OnSite { site, surroundings, mut desired } = on_site(&project, client, selection).await?;
         let mut observed = observe::observe(client, &project, &desired, selection, site, now).await?;
         desired.par_iter_mut().flat_map_iter(|app| &mut app.deployments).for_each(|wanted| {
             let app = observed.applications.get(wanted.app.short_name()).and_then(|app| app.as_ref().ok());
@@ -123,6 +106,7 @@ impl Workspace {
                 *wanted = checked;
             }
         });
+        project::lint_flows(&project, &mut desired);
         observed.commits = self.relations(&observed, &project.manifest.project);
         self.add_previous_jobs(&mut observed, &surroundings);
         Ok(Survey { project, desired, observed, surroundings, commit: self.commit.clone() })
@@ -153,6 +137,34 @@ impl Survey {
         };
         check_apps(&self.project, selection, is_deployed)
     }
+}
+
+/// The scripts, with the Kafka names that the platform has.
+pub struct OnSite {
+    pub site: Site,
+    pub surroundings: BTreeMap<String, Surroundings>,
+    pub desired: Vec<DesiredApp>,
+}
+
+pub async fn on_site(project: &Project, client: &Client, selection: &Selection) -> anyhow::Result<OnSite> {
+        let site = Site::read(client, project, selection).await?;
+        let mut surroundings = project.surroundings.clone();
+        for (name, known) in
+            surroundings.iter_mut().filter(|(name, _)| project.manifest.environments[*name].topic_pattern.is_none())
+        {
+            known.pattern = site.pattern(name).or(known.pattern.take());
+        }
+        let desired = project::resolve(project, selection, &surroundings);
+        let fatal: Vec<Diagnostic> = site
+            .diagnostics
+            .iter()
+            .cloned()
+            .chain(missing_patterns(project, &site, &desired, &surroundings))
+            .collect();
+        if !fatal.is_empty() {
+            return Err(Rejected(fatal).into());
+        }
+    Ok(OnSite { site, surroundings, desired })
 }
 
 /// A stand-in for the pattern must never reach the platform.

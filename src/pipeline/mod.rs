@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-pub use self::live::Survey;
+pub use self::live::on_site;
 use crate::diagnostic::{self, Diagnostic, Rejected, Rule};
 use crate::git::Git;
 use crate::project::tree::Folder;
@@ -62,12 +62,19 @@ impl Workspace {
         project::load(&*self.tree, &*self.history).map_err(Rejected)
     }
 
-    /// The selected deployments, as far as they can be known without the platform.
-    pub fn desired(&self, selection: &Selection) -> anyhow::Result<(Project, Vec<DesiredApp>)> {
+    /// Fails if the selection names anything that the project lacks.
+    pub fn load_selected(&self, selection: &Selection) -> Result<Project, Rejected> {
         let project = self.load()?;
         check_environments(&project, selection)?;
         check_apps(&project, selection, |_| false)?;
-        let desired = project::resolve(&project, selection, &project.surroundings);
+        Ok(project)
+    }
+
+    /// The selected deployments, as far as they can be known without the platform.
+    pub fn desired(&self, selection: &Selection) -> anyhow::Result<(Project, Vec<DesiredApp>)> {
+        let project = self.load_selected(selection)?;
+        let mut desired = project::resolve(&project, selection, &project.surroundings);
+        project::lint_flows(&project, &mut desired);
         Ok((project, desired))
     }
 
@@ -76,6 +83,7 @@ impl Workspace {
         let (project, desired) = self.desired(selection)?;
         let mut diagnostics = project.strays.clone();
         diagnostics.extend(desired.iter().flat_map(DesiredApp::diagnostics).cloned());
+        diagnostics.extend(project::unchecked_columns(&project, desired.iter().flat_map(|app| &app.deployments)));
         diagnostic::tidy(&mut diagnostics);
         Ok((desired, diagnostics))
     }

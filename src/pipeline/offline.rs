@@ -20,7 +20,8 @@ impl Workspace {
         check_environments(&project, selection)?;
         let baseline = self.baseline(revision, &project, selection)?;
         check_apps(&project, selection, |name| baseline.project.as_ref().is_some_and(|then| then.app(name).is_some()))?;
-        let desired = project::resolve(&project, selection, &project.surroundings);
+        let mut desired = project::resolve(&project, selection, &project.surroundings);
+        project::lint_flows(&project, &mut desired);
         let observed = as_deployed(&baseline, &project, &desired);
         let mut plan = plan::plan(Inputs {
             project: &project,

@@ -322,7 +322,7 @@ impl<'a> Edit<'a> {
                     .at(at)
                     .hint(afresh),
             ),
-            Verdict::Unknown if self.wanted.protected && sql::JUDGES_EDITS => {
+            Verdict::Unknown if self.wanted.protected => {
                 let hint = format!("{}\n{afresh}", self.consent_hint("tryResume", "to try it, with rollback"));
                 Some(
                     Diagnostic::new(Rule::UnknownVerdict, format!("{name} may not resume: {}", judgement.reason))

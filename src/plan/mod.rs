@@ -13,6 +13,8 @@ mod removal;
 mod review;
 pub mod saved;
 
+use std::collections::HashSet;
+
 use rayon::prelude::*;
 
 pub use self::model::*;
@@ -20,7 +22,7 @@ pub use self::removal::destruction;
 pub use self::review::Review;
 use crate::diagnostic::{self, Diagnostic};
 use crate::observe::Observed;
-use crate::project::{Commit, DesiredApp, Project};
+use crate::project::{self, Commit, DesiredApp, Project};
 
 /// Everything that a plan is made from.
 #[derive(Clone, Copy)]
@@ -52,6 +54,10 @@ pub fn plan(inputs: Inputs) -> Plan {
         plan.applications.push(app);
         plan.diagnostics.extend(diagnostics);
     }
+    let changing: HashSet<_> = plan.deployments().filter(|plan| plan.sql_changes).map(|plan| (plan.app.as_str(), &plan.environment)).collect();
+    let edited = inputs.desired.iter().flat_map(|app| &app.deployments).filter(|wanted| changing.contains(&(wanted.app.short_name(), &wanted.environment)));
+    let unchecked = project::unchecked_columns(inputs.project, edited);
+    plan.diagnostics.extend(unchecked.map(|notice| notice.maybe_hint((!plan.offline).then(|| "the platform shows no Avro schema for them, or one from which it is not known how tables are made".to_owned()))));
     removal::add_orphans(inputs, &mut plan);
     commits::guard(inputs, &mut plan);
     plan.applications.iter_mut().for_each(application::withhold_if_pointless);

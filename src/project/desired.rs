@@ -38,6 +38,9 @@ pub struct DesiredDeployment {
     pub cluster: Option<String>,
     pub script: Arc<Script>,
     pub map: SourceMap,
+    /// No file and no variable's value is missing from the script.
+    pub is_whole: bool,
+    pub pattern: TopicPattern,
     pub needs: Vec<Need>,
     /// Whether the script depends on the environment's topic pattern.
     pub names_kafka_topics: bool,
@@ -50,7 +53,7 @@ pub struct Need {
     pub role: Role,
     pub topic: TopicName,
     /// `None` for a topic listed in the manifest.
-    span: Option<Span>,
+    pub(super) span: Option<Span>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -91,6 +94,16 @@ impl DesiredDeployment {
 
     pub fn generate_tables(&self) -> bool {
         self.manifest().generate_tables.unwrap_or(self.app.manifest.generate_tables)
+    }
+
+    /// The statements that the platform puts before the script.
+    pub fn generated_tables(&self, catalog: &Catalog) -> anyhow::Result<String> {
+        let undeclared = self.script.uses.iter().filter_map(|usage| if let Endpoint::UndeclaredTable(table) = &usage.endpoint { Some(table) } else { None });
+        let define = |table: &String| {
+            let definition = catalog.topic_of_table(table).and_then(|(topic, schema)| sql::generated_table(table, &self.pattern.kafka_name(topic), schema));
+            definition.map(|text| text + "\n").ok_or_else(|| anyhow::anyhow!("the columns of the generated table `{table}` are not known; run `flinkform pull-schemas`"))
+        };
+        undeclared.filter(|_| self.generate_tables()).collect::<BTreeSet<_>>().into_iter().map(define).collect()
     }
 
     /// Where the manifest names this deployment.
@@ -161,7 +174,7 @@ impl Resolver<'_> {
         secrets::remember_options(&rendered.text);
 
         let generate_tables = manifest.generate_tables.unwrap_or(app.manifest.generate_tables);
-        let script = self.script(rendered.text, generate_tables, &surroundings.catalog);
+        let script = self.script(rendered.text, sql::Setting { generate_tables, catalog: &surroundings.catalog, pattern: Some(&pattern) });
         let is_whole = rendered.errors.is_empty() && !files.is_empty();
         let mut deployment = DesiredDeployment {
             project: self.project.manifest.project.as_str().into(),
@@ -172,6 +185,8 @@ impl Resolver<'_> {
             cluster: manifest.flink_cluster.clone().or_else(|| environment.flink_cluster.clone()),
             script: Arc::clone(&script),
             map: rendered.map,
+            is_whole,
+            pattern: pattern.clone(),
             needs: Vec::new(),
             names_kafka_topics: script.uses.iter().any(|usage| matches!(usage.endpoint, Endpoint::KafkaTopic(_)))
                 || files.iter().any(|file| file.text.contains("${topic:")),
@@ -187,10 +202,12 @@ impl Resolver<'_> {
         Some(deployment)
     }
 
-    fn script(&self, sql: String, generate_tables: bool, catalog: &Catalog) -> Arc<Script> {
-        let key = text::digest([sql.as_bytes(), &[generate_tables.into()], catalog.fingerprint().as_bytes()], 32);
+    fn script(&self, sql: String, setting: sql::Setting) -> Arc<Script> {
+        let names_topics = !setting.catalog.topics().is_empty() && sql.contains("'topic'");
+        let pattern = setting.pattern.filter(|_| names_topics).map(|pattern| pattern.kafka_name("")).unwrap_or_default();
+        let key = text::digest([sql.as_bytes(), &[setting.generate_tables.into()], setting.catalog.fingerprint().as_bytes(), pattern.as_bytes()], 32);
         let slot = Arc::clone(self.scripts.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
-        Arc::clone(slot.get_or_init(|| Arc::new(sql::check(sql, generate_tables, catalog))))
+        Arc::clone(slot.get_or_init(|| Arc::new(sql::check(sql, setting))))
     }
 }
 

@@ -10,10 +10,11 @@ use rayon::prelude::*;
 use super::desired::Surroundings;
 use super::history::{History, RevisionError};
 use super::manifest::{
-    ADOPTED_FILE, ADOPTED_FORMAT, APP_FILE, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, PROJECT_FILE,
+    ADOPTED_FILE, ADOPTED_FORMAT, APP_FILE, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, EnvironmentManifest, PROJECT_FILE,
     PROJECT_FORMAT, ProjectManifest,
 };
 use super::naming::TopicPattern;
+use super::pulled;
 use super::tree::{FileError, Tree, file_name, folder_of, join};
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::source::SourceFile;
@@ -71,16 +72,12 @@ pub fn load(tree: &dyn Tree, history: &dyn History) -> Result<Project, Vec<Diagn
         Err(error) => return Err(vec![error.diagnostic(ADOPTED_FILE)]),
     };
 
-    let pattern = |name: &str, pattern: Option<&String>| TopicPattern::new(pattern?, name);
-    let environments = manifest.environments.iter();
-    let surroundings = environments
-        .map(|(name, environment)| {
-            (
-                name.clone(),
-                Surroundings { pattern: pattern(name, environment.topic_pattern.as_ref()), ..Surroundings::default() },
-            )
-        })
-        .collect();
+    let known = |(name, environment): (&String, &EnvironmentManifest)| {
+        let pulled = pulled::read(tree, name).map_err(|errors| fatal.extend(errors)).unwrap_or_default();
+        let configured = environment.topic_pattern.as_ref().and_then(|pattern| TopicPattern::new(pattern, name));
+        (name.clone(), Surroundings { pattern: configured.or(pulled.pattern), ..pulled })
+    };
+    let surroundings = manifest.environments.iter().map(known).collect();
 
     let mut strays = Vec::new();
     let paths = find_manifests(tree, &manifest, &document, &mut fatal, &mut strays);

@@ -30,10 +30,6 @@ struct Piece {
 }
 
 impl SourceMap {
-    pub fn verbatim(file: &Arc<SourceFile>) -> Self {
-        Self(vec![Piece { rendered_start: 0, source: file.at(Span::new(0, file.text.len())), verbatim: true }])
-    }
-
     pub fn locate(&self, span: Span) -> Option<Location> {
         let piece_at = |offset| self.0[..self.0.partition_point(|piece| piece.rendered_start <= offset)].last();
         let (first, last) = (piece_at(span.start)?, piece_at(span.end.saturating_sub(1).max(span.start))?);

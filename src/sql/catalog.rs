@@ -45,22 +45,31 @@ pub type Topics = BTreeMap<String, Arc<TopicSchema>>;
 #[derive(Debug, Clone, Default)]
 pub struct Catalog {
     topics: Topics,
+    by_table: BTreeMap<String, Vec<String>>,
     fingerprint: String,
 }
 
 impl Catalog {
     pub fn new(topics: Topics) -> Self {
         let fingerprint = crate::text::digest(topics.iter().map(|topic| format!("{topic:?}")), 32);
-        Self { topics, fingerprint }
+        let mut by_table: BTreeMap<String, Vec<String>> = BTreeMap::new();
+        topics.keys().for_each(|topic| by_table.entry(crate::project::table_name(topic)).or_default().push(topic.clone()));
+        Self { topics, by_table, fingerprint }
     }
 
     pub fn empty() -> &'static Self {
-        static EMPTY: Catalog = Catalog { topics: BTreeMap::new(), fingerprint: String::new() };
+        static EMPTY: Catalog = Catalog { topics: BTreeMap::new(), by_table: BTreeMap::new(), fingerprint: String::new() };
         &EMPTY
     }
 
     pub fn topics(&self) -> &Topics {
         &self.topics
+    }
+
+    /// The topic for which the platform generates the table `name`, unless there are several.
+    pub fn topic_of_table(&self, name: &str) -> Option<(&str, &TopicSchema)> {
+        let [topic] = self.by_table.get(name)?.as_slice() else { return None };
+        Some((topic, &self.topics[topic]))
     }
 
     /// Equal for equal catalogs.

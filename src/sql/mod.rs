@@ -3,24 +3,33 @@
 //! Invariant: nothing here touches the network, the disk or the clock. Spans are byte offsets
 //! into the script that was passed in.
 
+mod analyse;
 mod ast;
+mod coercion;
+mod logical;
+mod scalar;
+mod stream;
+mod tables;
 mod catalog;
 mod overrule;
 mod parse;
 pub mod regions;
 mod resume;
-pub mod types;
+mod types;
 mod usage;
 
 use std::collections::BTreeSet;
 
+pub use self::analyse::Setting;
+pub use self::tables::generated::definition as generated_table;
 pub use self::catalog::{Catalog, Encoding, TopicSchema, Topics};
 pub use self::resume::{Job, Judgement, Verdict, judge, reset_cost};
 pub use self::usage::{Endpoint, Role, Use};
 use crate::diagnostic::Rule;
 use crate::source::Span;
 
-pub const JUDGES_EDITS: bool = false;
+/// After these, more would only repeat one mistake.
+const MAX_FINDINGS: usize = 100;
 
 /// A rendered script, and what checking it found.
 #[derive(Debug)]
@@ -30,6 +39,10 @@ pub struct Script {
     pub hash: String,
     pub uses: BTreeSet<Use>,
     pub findings: Vec<Finding>,
+    /// The generated tables whose columns are not known.
+    pub unchecked: BTreeSet<String>,
+    /// The topics that it writes upserts to: by Kafka name, or by plain name for a generated table.
+    pub upserts: BTreeSet<String>,
     overruled: Vec<(Rule, Span)>,
 }
 
@@ -43,15 +56,22 @@ impl Script {
 }
 
 /// `text` must have LF line ends.
-pub fn check(text: String, _generate_tables: bool, _catalog: &Catalog) -> Script {
-    let syntax = parse::parse(&text);
-    let mut findings = syntax.findings.clone();
+pub fn check(text: String, setting: Setting) -> Script {
+    let mut syntax = parse::parse(&text);
+    let mut findings = std::mem::take(&mut syntax.findings);
     if syntax.insert_count == 0 && findings.is_empty() {
         let end = syntax.statements.last().map_or(0, |statement| statement.end);
         findings.push(Finding::new(Rule::MissingInsert, Span::new(end, end), "the script has no INSERT"));
     }
     let overruled = overrule::overruled(&text, &syntax.statements, &mut findings);
-    Script { uses: usage::endpoints(&syntax), hash: syntax.hash, text, findings, overruled }
+    let analyse::Analysis { inserts, used, unchecked, findings: inferred } = analyse::analyse(&syntax, setting);
+    findings.extend(inferred.into_iter().chain(stream::build(inserts).1));
+    findings.sort_by_key(|finding| (finding.rule.class(), finding.span));
+    findings.dedup_by(|a, b| (a.rule, a.span, &a.message) == (b.rule, b.span, &b.message));
+    findings.truncate(MAX_FINDINGS + overruled.len() * MAX_FINDINGS);
+    let upsert_sinks = used.iter().filter(|((role, _), table)| *role == Role::Produce && table.is_upsert());
+    let upserts = upsert_sinks.flat_map(|(_, table)| table.topics()).map(str::to_owned).collect();
+    Script { uses: usage::endpoints(&syntax), hash: syntax.hash, text, findings, unchecked, upserts, overruled }
 }
 
 /// The [`Script::hash`] of any text, valid or not.
@@ -94,3 +114,6 @@ pub fn quote_name(name: &str) -> String {
 pub fn quote_string(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,6 +4,8 @@ mod apply;
 mod destroy;
 mod diff;
 mod plan;
+mod pull_schemas;
+mod render;
 mod sandbox;
 mod schema;
 mod validate;
@@ -17,6 +19,8 @@ pub enum Command {
     Plan(plan::Args),
     Apply(apply::Args),
     Destroy(destroy::Args),
+    Render(render::Args),
+    PullSchemas(pull_schemas::Args),
     Sandbox(sandbox::Args),
     Schema(schema::Args),
 }
@@ -29,6 +33,8 @@ impl Command {
             Self::Plan(args) => plan::run(context, &args).await,
             Self::Apply(args) => apply::run(context, &args).await,
             Self::Destroy(args) => destroy::run(context, &args).await,
+            Self::Render(args) => render::run(context, &args).await,
+            Self::PullSchemas(args) => pull_schemas::run(context, &args).await,
             Self::Sandbox(args) => sandbox::run(context, &args).await,
             Self::Schema(args) => Ok(schema::run(&args)),
         }

@@ -21,6 +21,8 @@ enum File {
     Adopted,
     /// sandbox.yaml
     Sandbox,
+    /// topic-schemas/ENVIRONMENT.yaml
+    Topics,
 }
 
 pub fn run(args: &Args) -> Exit {
@@ -28,6 +30,7 @@ pub fn run(args: &Args) -> Exit {
         File::Project => PROJECT_FORMAT.schema(),
         File::App => APP_FORMAT.schema(),
         File::Adopted => ADOPTED_FORMAT.schema(),
+        File::Topics => crate::project::pulled::FORMAT.schema(),
         File::Sandbox => sandbox::config::FORMAT.schema(),
     };
     console::out(&Page::escaped(format!("{schema:#}\n")));

@@ -22,8 +22,8 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use self::dialect::FlinkDialect;
-pub use self::lexer::is_reserved;
-use self::lexer::{Lexed, bare_word, is_word, span_of, starts_with};
+pub use self::platform_rules::is_injected;
+use self::lexer::{Lexed, bare_word, is_reserved, is_word, span_of, starts_with};
 use self::lower::Lowering;
 use self::normalise::Normalised;
 use self::words::{Parsed, Words};

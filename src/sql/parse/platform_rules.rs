@@ -33,7 +33,7 @@ fn refusal(TableOption { key, value }: &TableOption) -> Option<Finding> {
         .then(|| Finding::new(Rule::ReservedProperty, key.span, format!("the platform sets `{}` itself", key.text)))
 }
 
-fn is_injected(key: &str) -> bool {
+pub fn is_injected(key: &str) -> bool {
     let without = |prefixes: &[&str], key| prefixes.iter().find_map(|prefix| str::strip_prefix(key, prefix));
     let starts = |prefixes: &[&str], key| without(prefixes, key).is_some();
     let mut key = key;

@@ -1,20 +1,35 @@
 //! Whether an edited script resumes from the checkpoint of the old one.
+//!
+//! Invariant: whatever the model is not sure of gives `Unknown`, never `Compatible` or `Stale`.
 
+mod cost;
+mod ids;
+mod shape;
+mod state;
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
 use serde::Serialize;
 
-use super::Catalog;
+pub use self::cost::reset_cost;
+use super::analyse::{Analysis, Setting, analyse};
+use super::stream::graph::{Graph, Kind};
+use super::{Catalog, parse, stream};
+use crate::diagnostic::Class;
 use crate::source::Span;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+/// From best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// It resumes, and goes on correctly.
     Compatible,
     /// It resumes with state that the old logic built.
     Stale,
-    Incompatible,
     /// Beyond the model.
     Unknown,
+    Incompatible,
 }
 
 impl Verdict {
@@ -54,17 +69,66 @@ pub struct Job<'a> {
     pub catalog: &'a Catalog,
 }
 
+impl Job<'_> {
+    /// Also says whether every INSERT was understood.
+    fn analyse(self) -> (Analysis, bool) {
+        let syntax = parse::parse(&crate::source::unix_lines(self.sql));
+        let analysis = analyse(&syntax, Setting { generate_tables: self.generate_tables, catalog: self.catalog, pattern: None });
+        let is_whole = syntax.findings.iter().all(|finding| finding.rule == crate::diagnostic::Rule::ReservedProperty) && analysis.inserts.len() == syntax.insert_count;
+        (analysis, is_whole)
+    }
+
+    /// `None` if the script has errors, or seems to.
+    pub(super) fn graph(self) -> Option<Graph> {
+        let (analysis, is_whole) = self.analyse();
+        let (graph, findings) = stream::build(analysis.inserts);
+        (is_whole && findings.iter().all(|finding| finding.rule.class() == Class::Lint)).then_some(graph)
+    }
+}
+
 /// `place` words a span of the new script, as in `job.sql:12`.
-pub fn judge(old: Job, new: Job, _place: &dyn Fn(Span) -> String) -> Judgement {
-    let same_tables = old.generate_tables == new.generate_tables
-        && (!new.generate_tables || old.catalog.topics() == new.catalog.topics());
+pub fn judge(old: Job, new: Job, place: &dyn Fn(Span) -> String) -> Judgement {
+    let same_tables = old.generate_tables == new.generate_tables && (!new.generate_tables || old.catalog.topics() == new.catalog.topics());
     if same_tables && super::hash(old.sql) == super::hash(new.sql) {
         return Judgement::new(Verdict::Compatible, "the script is the same");
     }
-    Judgement::new(Verdict::Unknown, "flinkform does not analyse SQL edits")
+    let (old, new) = match (old.graph(), new.graph()) {
+        (Some(old), Some(new)) => (old, new),
+        (None, _) => return Judgement::new(Verdict::Unknown, "flinkform finds errors in the deployed script, so it cannot tell its operators"),
+        (_, None) => return Judgement::new(Verdict::Unknown, "flinkform finds errors in the script, so it cannot tell its operators"),
+    };
+    uncertainty(&old, &new, place).unwrap_or_else(|| compare(&old, &new, place))
 }
 
-/// What starting afresh does to the job's topics, a sentence each.
-pub fn reset_cost(_job: Job) -> Vec<String> {
-    vec!["the sources start over, so records are replayed or skipped".to_owned()]
+fn uncertainty(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Option<Judgement> {
+    let unshared = |these: &Graph, those: &Graph| {
+        let theirs: std::collections::HashSet<u64> = those.doubts.iter().map(|doubt| doubt.about).collect();
+        these.doubts.iter().find(|doubt| !theirs.contains(&doubt.about)).map(|doubt| (doubt.span, doubt.what.clone()))
+    };
+    let in_new = new.beyond.clone().or_else(|| unshared(new, old)).map(|(span, what)| (Some(span), format!("{what} at {}", place(span))));
+    let in_old = || old.beyond.clone().or_else(|| unshared(old, new)).map(|(_, what)| (None, format!("{what} in the deployed script")));
+    let (span, what) = in_new.or_else(in_old)?;
+    Some(Judgement { span, ..Judgement::new(Verdict::Unknown, format!("flinkform's model of Flink does not cover {what}")) })
 }
+
+fn compare(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Judgement {
+    let by_id: HashMap<u64, _> = ids::ids(new).into_iter().zip(&new.operators).collect();
+    let stateful = ids::ids(old).into_iter().zip(&old.operators).filter(|(_, operator)| operator.state.is_some()).collect_vec();
+    if let Some((_, orphan)) = stateful.iter().filter(|(id, _)| !by_id.contains_key(id)).min_by_key(|(_, operator)| matches!(operator.kind, Kind::Source | Kind::Writer | Kind::Committer)) {
+        let change = shape::explain(old, new, place);
+        let reason = format!("{}; that changes operator ids, so the state of the {} is not found", change.what, orphan.kind.noun());
+        return Judgement { verdict: Verdict::Incompatible, reason, suggestion: change.suggestion.map(str::to_owned), span: change.span };
+    }
+
+    let mismatches = stateful.iter().filter_map(|(id, operator)| Some((by_id[id], state::compare(operator, by_id[id])?))).collect_vec();
+    let Some(verdict) = mismatches.iter().map(|(_, mismatch)| mismatch.verdict).max() else {
+        return Judgement::new(Verdict::Compatible, "every operator finds its state as it left it");
+    };
+    let worst = mismatches.iter().filter(|(_, mismatch)| mismatch.verdict == verdict).collect_vec();
+    let told = worst.iter().take(if verdict == Verdict::Stale { 3 } else { 1 });
+    let reason = told.map(|(operator, mismatch)| format!("the {} at {} {}", operator.kind.noun(), place(operator.span), mismatch.problem)).join("; ");
+    Judgement { verdict, reason, suggestion: worst[0].1.suggestion.map(str::to_owned), span: Some(worst[0].0.span) }
+}
+
+#[cfg(test)]
+mod tests;

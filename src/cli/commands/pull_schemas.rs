@@ -1,0 +1,43 @@
+use crate::cli::args::{Parallelism, SelectionArgs};
+use crate::cli::{Context, Exit, console, files};
+use crate::observe;
+use crate::project::pulled;
+use crate::report::page::{PLAIN, Page};
+use crate::text::count;
+
+/// Save the schemas of the project's topics in the repository, for validate, diff and test
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    #[command(flatten)]
+    limit: Parallelism,
+}
+
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+    let (selection, workspace) = (args.selection.selection(), context.workspace(None)?);
+    let project = workspace.load_selected(&selection)?;
+    let client = context.client(args.limit.parallelism).await?;
+    let on_site = crate::pipeline::on_site(&project, &client, &selection).await?;
+    let mut page = Page::default();
+    for (name, environment) in &on_site.site.environments {
+        let needs = on_site.desired.iter().flat_map(|app| &app.deployments).filter(|wanted| wanted.environment == *name).flat_map(|wanted| &wanted.needs);
+        let (mut topics, missing) = observe::schemas(&client, environment, needs).await?;
+        missing.iter().for_each(|topic| console::warn(&format!("no schema could be read for `{topic}` in {name}")));
+
+        let earlier = project.surroundings[name].catalog.topics();
+        let is_whole = selection.apps.is_empty() && project.strays.is_empty();
+        for (topic, schema) in earlier {
+            if !is_whole {
+                topics.entry(topic.clone()).or_insert_with(|| schema.clone());
+            }
+            if schema.avro.is_some() && topics.get(topic).is_none_or(|now| now.avro.is_none()) {
+                files::remove(&context.folder, &pulled::schema_path(name, topic))?;
+            }
+        }
+        files::write(&context.folder, &pulled::files(name, on_site.site.pattern(name).as_ref(), &topics)?)?;
+        page.line(PLAIN, format!("Saved {} of {name} in {}/.", count(topics.len(), "topic"), pulled::FOLDER));
+    }
+    console::out(&page);
+    Ok(Exit::Done)
+}

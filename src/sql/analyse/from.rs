@@ -1,0 +1,210 @@
+//! The FROM clause: tables, joins and UNNEST.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use super::expr::Place;
+use super::scope::{Relation, Scope};
+use super::select::expires;
+use super::{Analyser, operators, subquery};
+use crate::diagnostic::Rule;
+use crate::source::Span;
+use crate::sql::Role;
+use crate::sql::ast::{self, ColumnKind, Expr, JoinCondition, JoinKind, Name, RelationKind, Select, TableName};
+use crate::sql::logical::{ALL_COLUMNS, Column, Join, Node, Op, Updates};
+use crate::sql::scalar::{ROWTIME, Scalar};
+use crate::sql::tables::{Origin, Table, connector};
+use crate::sql::types::{DataType, Kind};
+
+impl<'a> Analyser<'a> {
+    pub(super) fn from(&mut self, from: &'a ast::From, select: &'a Select, scope: &mut Scope) -> Node {
+        let start = scope.relation_count();
+        let mut node = self.add_relation(&from.first, select, scope);
+        if let RelationKind::Table { as_of: Some(time), .. } = &from.first.kind {
+            self.error_with_hint(Rule::NotInStreaming, time.span, "FOR SYSTEM_TIME belongs on the right side of a join", "swap the two tables");
+        }
+        for (position, join) in from.joins.iter().enumerate() {
+            let middle = scope.relation_count();
+            if let RelationKind::Unnest { arrays, with_ordinality } = &join.right.kind {
+                node = self.unnest(node, join, arrays, *with_ordinality, scope);
+                continue;
+            }
+            let as_of = if let RelationKind::Table { as_of, .. } = &join.right.kind { as_of.as_ref() } else { None };
+            let as_of = as_of.map(|time| self.expr(time, &mut Place::in_clause(scope, "FOR SYSTEM_TIME")));
+            let right = self.add_relation(&join.right, select, scope);
+            let (conjuncts, subqueries) = self.join_condition(join, [start..middle, middle..scope.relation_count()], scope);
+            if matches!(join.kind, JoinKind::Right | JoinKind::Full) {
+                scope.pad(start..middle);
+            }
+            if matches!(join.kind, JoinKind::Left | JoinKind::Full) {
+                scope.pad(middle..scope.relation_count());
+            }
+            let has_ttl = |relation: &ast::Relation| name_of(relation).is_some_and(|name| expires(select, &name.text));
+            let expires = [position == 0 && has_ttl(&from.first), has_ttl(&join.right)];
+            node = Node::new(join.right.span, Op::Join(Join { sides: [subquery::attach(node, subqueries), right], kind: join.kind, conjuncts, as_of, expires }));
+        }
+        node
+    }
+
+    fn join_condition(&mut self, join: &'a ast::Join, [left, right]: [std::ops::Range<usize>; 2], scope: &mut Scope) -> (Vec<Scalar>, Vec<subquery::Subquery>) {
+        let span = join.right.span;
+        let names: Vec<Name> = match &join.condition {
+            JoinCondition::None => Vec::new(),
+            JoinCondition::On(condition) => {
+                let mut place = Place::in_clause(scope, "ON");
+                return (self.condition(condition, &mut place), place.subqueries);
+            }
+            JoinCondition::Using(names) => names.clone(),
+            JoinCondition::Natural => {
+                let shared = scope.columns_of(right.clone()).filter(|column| !column.stands_for_all() && scope.named(&column.name, left.clone()).next().is_some());
+                shared.map(|column| Name { text: column.name.to_string(), span }).collect()
+            }
+        };
+        let mut conjuncts = Vec::new();
+        for name in names {
+            let [a, b] = [left.clone(), right.clone()].map(|side| {
+                let unknown = || scope.named(ALL_COLUMNS, side.clone()).next().map(|_| Scalar::unknown(name.span));
+                scope.named(&name.text, side.clone()).next().map(|column| column.at(name.span)).or_else(unknown)
+            });
+            let Some((a, b)) = a.zip(b) else {
+                self.error_with_hint(Rule::UnknownColumn, name.span, format!("`{}` is not on both sides of this join", name.text), "write the condition with ON");
+                continue;
+            };
+            let checked = operators::compare(&a, &b, Kind::equates_with).map(|()| Scalar::condition("=", vec![a.clone(), b.clone()]));
+            conjuncts.push(self.or_unknown(checked));
+            let merged = match join.kind {
+                JoinKind::Right | JoinKind::Full => Scalar::call("COALESCE", vec![a.clone(), b], a.kind().clone().nullable(), name.span),
+                _ => a,
+            };
+            scope.merged.retain(|(earlier, _)| **earlier != name.text);
+            scope.merged.push((name.text.as_str().into(), merged));
+        }
+        (conjuncts, Vec::new())
+    }
+
+    fn add_relation(&mut self, relation: &'a ast::Relation, select: &'a Select, scope: &mut Scope) -> Node {
+        if let RelationKind::Joined(from) = &relation.kind {
+            return self.from(from, select, scope);
+        }
+        let (node, columns) = self.relation(relation, scope);
+        self.bring_into_scope(relation, columns, scope);
+        node
+    }
+
+    fn bring_into_scope(&mut self, relation: &ast::Relation, mut columns: Vec<Column>, scope: &mut Scope) {
+        if let Some(alias) = &relation.alias {
+            columns = self.renamed(columns, alias);
+        }
+        if let Err(finding) = scope.add(Relation { alias: name_of(relation).cloned(), columns }) {
+            self.report(finding);
+        }
+    }
+
+    pub(super) fn relation(&mut self, relation: &'a ast::Relation, scope: &Scope) -> (Node, Vec<Column>) {
+        let span = relation.span;
+        let node = match &relation.kind {
+            RelationKind::Table { table, .. } => return self.table(table),
+            RelationKind::Subquery { query, lateral: false } => self.query(query, scope.outer),
+            RelationKind::Subquery { query, lateral: true } => {
+                let inner = self.query(query, Some(scope));
+                Node::new(span, Op::Opaque { columns: inner.columns(), inputs: vec![inner], what: "LATERAL subquery", updates: Updates::Unknown })
+            }
+            RelationKind::Function(call) => return self.table_function(call, scope),
+            RelationKind::Unnest { arrays, with_ordinality } => {
+                let (_, columns) = self.elements(arrays, *with_ordinality, span, scope);
+                Node::new(span, Op::Opaque { inputs: Vec::new(), columns, what: "UNNEST of a constant", updates: Updates::AsItsInputs })
+            }
+            RelationKind::Match { input, clause } => self.match_recognize(input, clause, scope),
+            RelationKind::Joined(_) => self.unknown_relation(span),
+        };
+        let columns = node.columns();
+        (node, columns)
+    }
+
+    pub(super) fn unknown_relation(&mut self, span: Span) -> Node {
+        Node::new(span, Op::Opaque { inputs: Vec::new(), columns: vec![self.column(ALL_COLUMNS, Kind::Unknown.nullable())], what: "table expression", updates: Updates::Unknown })
+    }
+
+    pub(super) fn table(&mut self, mention: &TableName) -> (Node, Vec<Column>) {
+        if let Some(planned) = mention.path.is_empty().then(|| self.use_cte(&mention.name)).flatten() {
+            return planned;
+        }
+        let table = self.use_table(mention, Role::Consume);
+        let node = self.scan(&table, mention.name.span);
+        let columns = node.columns();
+        (node, columns)
+    }
+
+    /// The stored columns, and above them the table as it is declared.
+    fn scan(&mut self, table: &Rc<Table>, span: Span) -> Node {
+        if table.origin == Origin::Unknown {
+            return Node::new(span, Op::Scan { table: Rc::clone(table), columns: vec![self.column(ALL_COLUMNS, Kind::Unknown.nullable())] });
+        }
+        let mut stored: Vec<Column> = table.physical().map(|(name, data_type)| self.column(name.text.as_str(), data_type.clone())).collect();
+        let mut values: HashMap<Rc<str>, Scalar> = stored.iter().map(|column| (Rc::clone(&column.name), column.at(span))).collect();
+        for column in &table.columns {
+            let ColumnKind::Metadata { data_type, key, .. } = &column.kind else { continue };
+            let delivered = connector::metadata().into_iter().find(|(name, ..)| name == key).map(|(_, kind, _)| kind.nullable_if(key == "leader-epoch"));
+            let read = self.column(column.name.text.as_str(), delivered.unwrap_or(Kind::Unknown.nullable()));
+            values.insert(Rc::clone(&read.name), if read.data_type == *data_type { read.at(span) } else { read.at(span).cast(data_type.clone()) });
+            stored.push(read);
+        }
+        let computed = self.computed.get(&table.name.text).cloned().unwrap_or_default();
+        let mut items = Vec::new();
+        for name in table.columns.iter().map(|column| column.name.text.as_str()) {
+            let stand_in = |part: &Scalar| values.get(computed.inputs.get(&part.as_column()?)?).cloned();
+            let value = computed.values.get(name).map(|value| value.replace(&mut { stand_in })).or_else(|| values.get(name).cloned());
+            let mut value = value.unwrap_or_else(|| Scalar::unknown(span));
+            if value.as_column().is_none_or(|_| computed.values.contains_key(name)) && table.watermark.as_ref().is_some_and(|watermark| watermark.column.text == name) {
+                value = Scalar::call(ROWTIME, vec![value.clone()], value.data_type.clone(), span);
+            }
+            items.push((self.column(name, value.data_type.clone()), value));
+        }
+        Node::new(span, Op::Project { input: Node::new(span, Op::Scan { table: Rc::clone(table), columns: stored }), items })
+    }
+
+    fn unnest(&mut self, input: Node, join: &'a ast::Join, arrays: &'a [Expr], with_ordinality: bool, scope: &mut Scope) -> Node {
+        let (span, start) = (join.right.span, scope.relation_count());
+        let (array, mut columns) = self.elements(arrays, with_ordinality, span, scope);
+        if let ([only], Some(alias)) = (columns.as_mut_slice(), join.right.alias.as_ref().filter(|alias| alias.columns.is_empty()))
+            && only.name.starts_with("EXPR$")
+        {
+            only.name = alias.name.text.as_str().into();
+        }
+        self.bring_into_scope(&join.right, columns.clone(), scope);
+        let (conjuncts, _) = self.join_condition(join, [0..start, start..start + 1], scope);
+        let is_outer = join.kind != JoinKind::Inner;
+        scope.pad(start..start + usize::from(is_outer));
+        Node::new(span, Op::Unnest { input, array, columns, conjuncts: Vec::new(), is_outer }).filter(conjuncts)
+    }
+
+    fn elements(&mut self, arrays: &'a [Expr], with_ordinality: bool, span: Span, scope: &Scope) -> (Scalar, Vec<Column>) {
+        let mut values = self.exprs(arrays, &mut Place::in_clause(scope, "UNNEST"));
+        if with_ordinality {
+            self.error_with_hint(Rule::NotInStreaming, span, "Flink 1.20 has no UNNEST … WITH ORDINALITY", "remove it; ARRAY_POSITION gives an element's place");
+        }
+        let array = values.pop().filter(|_| values.is_empty() && !with_ordinality).unwrap_or_else(|| Scalar::unknown(span));
+        let parts: Vec<(&str, DataType)> = match array.kind() {
+            Kind::Array(element) | Kind::Multiset(element) => match &element.kind {
+                Kind::Row(fields) => fields.iter().map(|field| (field.name.as_str(), field.data_type.clone())).collect(),
+                Kind::Unknown => vec![(ALL_COLUMNS, Kind::Unknown.nullable())],
+                _ => vec![("EXPR$0", DataType::clone(element))],
+            },
+            Kind::Map(key, value) => vec![("KEY", DataType::clone(key)), ("VALUE", DataType::clone(value))],
+            other => {
+                if other.is_known() {
+                    self.error_with_hint(Rule::FunctionArguments, array.span, format!("UNNEST wants an array or a map, and gets {other}"), "SPLIT(text, ',') makes an array of a string");
+                }
+                vec![(ALL_COLUMNS, Kind::Unknown.nullable())]
+            }
+        };
+        let columns = parts.into_iter().map(|(name, data_type)| self.column(name, data_type)).collect();
+        (array, columns)
+    }
+}
+
+/// What qualifies the relation's columns.
+pub fn name_of(relation: &ast::Relation) -> Option<&Name> {
+    let own = if let RelationKind::Table { table, .. } = &relation.kind { Some(&table.name) } else { None };
+    relation.alias.as_ref().map(|alias| &alias.name).or(own)
+}

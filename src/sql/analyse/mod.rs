@@ -1,0 +1,164 @@
+//! Resolves names and types as Flink's validator does, and yields the logical plan.
+//!
+//! Invariant: what is not understood has the unknown type, which fits everywhere. So does what was
+//! already reported, so that one mistake gives one error.
+
+mod declare;
+mod expr;
+mod from;
+mod functions;
+mod grouping;
+mod insert;
+pub mod literals;
+mod operators;
+mod over;
+mod pattern;
+mod query;
+mod scope;
+mod select;
+mod signatures;
+mod subquery;
+mod windows;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::rc::Rc;
+
+use indexmap::IndexMap;
+
+use self::query::Cte;
+use super::ast::{Name, TableName};
+use super::logical::{Column, Insert};
+use super::parse::Syntax;
+use super::tables::{Origin, Table, connector, generated, topic_schema};
+use super::types::DataType;
+use super::{Catalog, Finding, Role};
+use crate::diagnostic::Rule;
+use crate::project::TopicPattern;
+use crate::source::Span;
+use crate::text::nearest;
+
+/// What a script is analysed against.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub generate_tables: bool,
+    pub catalog: &'a Catalog,
+    /// Tells which topic a hand-written table is for.
+    pub pattern: Option<&'a TopicPattern>,
+}
+
+#[derive(Default)]
+pub struct Analysis {
+    /// Those in which no error was found.
+    pub inserts: Vec<Insert>,
+    /// Each table that is read or written, as first mentioned.
+    pub used: IndexMap<(Role, String), Rc<Table>>,
+    /// The generated tables whose columns are not known.
+    pub unchecked: BTreeSet<String>,
+    pub findings: Vec<Finding>,
+}
+
+pub fn analyse(syntax: &Syntax, setting: Setting) -> Analysis {
+    let mut analyser = Analyser { syntax, setting, tables: IndexMap::new(), computed: HashMap::new(), ctes: Vec::new(), mentioned: HashSet::new(), columns: 0, errors: 0, out: Analysis::default() };
+    let mut tables = syntax.tables.iter().peekable();
+    for insert in &syntax.inserts {
+        while let Some(table) = tables.next_if(|table| table.span.start < insert.table.name.span.start) {
+            analyser.declare(table);
+        }
+        analyser.insert(insert);
+    }
+    tables.for_each(|table| analyser.declare(table));
+    if syntax.inserts.len() == syntax.insert_count && syntax.insert_count > 0 && analyser.errors == 0 {
+        let unused = syntax.tables.iter().filter(|table| !analyser.mentioned.contains(&table.name.text));
+        let unused = unused.map(|table| Finding::new(Rule::UnusedTable, table.name.span, format!("`{}` is never read or written", table.name.text)));
+        analyser.out.findings.extend(unused);
+    }
+    analyser.out
+}
+
+struct Analyser<'a> {
+    syntax: &'a Syntax,
+    setting: Setting<'a>,
+    tables: IndexMap<String, Rc<Table>>,
+    /// By table.
+    computed: HashMap<String, Rc<declare::Computed>>,
+    /// The WITH clauses in scope, the innermost last.
+    ctes: Vec<HashMap<&'a str, Cte<'a>>>,
+    mentioned: HashSet<String>,
+    /// How many columns were made, which also measures the work done.
+    columns: usize,
+    errors: usize,
+    out: Analysis,
+}
+
+impl Analyser<'_> {
+    fn report(&mut self, finding: Finding) {
+        self.errors += usize::from(finding.rule.class() != crate::diagnostic::Class::Lint);
+        self.out.findings.push(finding);
+    }
+
+    fn error(&mut self, rule: Rule, span: Span, message: impl Into<String>) {
+        self.report(Finding::new(rule, span, message));
+    }
+
+    fn error_with_hint(&mut self, rule: Rule, span: Span, message: impl Into<String>, hint: impl Into<String>) {
+        self.report(Finding::new(rule, span, message).hint(hint));
+    }
+
+    /// Looking for near names is slow, and a script with this many errors shows only the first.
+    fn wants_hints(&self) -> bool {
+        self.errors < super::MAX_FINDINGS
+    }
+
+    fn column(&mut self, name: impl Into<Rc<str>>, data_type: DataType) -> Column {
+        self.columns += 1;
+        Column { id: self.columns, name: name.into(), data_type }
+    }
+
+    /// A declared or generated table. An unknown one is reported, and has unknown columns.
+    fn find_table(&mut self, name: &Name) -> Rc<Table> {
+        self.mentioned.insert(name.text.clone());
+        if let Some(table) = self.tables.get(&name.text) {
+            return Rc::clone(table);
+        }
+        if self.syntax.unreadable_tables.contains(&name.text) {
+            self.errors += 1;
+        } else if self.setting.generate_tables && self.syntax.tables.iter().all(|later| later.name.text != name.text) {
+            let table = self.setting.catalog.topic_of_table(&name.text).map_or_else(|| Table::unknown(name), |(topic, schema)| generated::table(name, topic, schema));
+            self.out.unchecked.extend((table.origin == Origin::Unknown).then(|| name.text.clone()));
+            return Rc::new(table);
+        } else {
+            let hint = self.wants_hints().then(|| self.table_hint(&name.text)).flatten();
+            self.report(Finding::new(Rule::UnknownTable, name.span, format!("there is no table `{}`", name.text)).maybe_hint(hint));
+        }
+        Rc::new(Table::unknown(name))
+    }
+
+    fn table_hint(&self, name: &str) -> Option<String> {
+        if self.syntax.tables.iter().any(|later| later.name.text == name) {
+            return Some("declare it above the statement that uses it".to_owned());
+        }
+        let of_topic = self.tables.iter().find(|(_, table)| table.topics().contains(&name)).map(|(name, _)| name.as_str());
+        let known = self.tables.keys().map(String::as_str).chain(self.ctes.iter().flat_map(|clause| clause.keys().copied()));
+        of_topic.or_else(|| nearest(name, known)).map(|name| format!("did you mean `{name}`?"))
+    }
+
+    /// The table as this mention has it, with its hint's options.
+    fn use_table(&mut self, mention: &TableName, role: Role) -> Rc<Table> {
+        let mut table = self.find_table(&mention.name);
+        if !mention.options.is_empty() {
+            Rc::make_mut(&mut table).set_options(&mention.options);
+        }
+        let is_first = !self.out.used.contains_key(&(role, table.name.text.clone()));
+        self.out.used.entry((role, table.name.text.clone())).or_insert_with(|| Rc::clone(&table));
+        if table.origin == Origin::Declared && (is_first || !mention.options.is_empty()) {
+            // These leave the plan sound, so the statement is still checked further.
+            self.out.findings.extend(connector::check(&table, role));
+            let topics = table.topics().into_iter().filter_map(|name| self.setting.catalog.topics().get_key_value(self.setting.pattern?.topic(name)?));
+            self.out.findings.extend(topics.flat_map(|(topic, schema)| topic_schema::check(&table, role, topic, schema)));
+            if role == Role::Consume && table.option("connector") == Some("kafka") && table.option("scan.startup.mode").is_none() {
+                self.error(Rule::NoStartupMode, table.name.span, format!("`{}` does not say where to start reading", table.name.text));
+            }
+        }
+        table
+    }
+}

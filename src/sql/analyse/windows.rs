@@ -1,0 +1,92 @@
+//! TUMBLE, HOP, CUMULATE and SESSION.
+
+use super::expr::Place;
+use super::scope::Scope;
+use super::{Analyser, literals};
+use crate::diagnostic::Rule;
+use crate::sql::ast::{Call, Expr, ExprKind, Name};
+use crate::sql::logical::{Column, Node, Op, Window, WindowKind};
+use crate::sql::scalar::Scalar;
+use crate::sql::types::Kind;
+
+/// The order of a window function's arguments, where they are passed by name.
+const PARAMETERS: [&str; 7] = ["DATA", "TIMECOL", "SLIDE", "STEP", "GAP", "SIZE", "OFFSET"];
+
+impl<'a> Analyser<'a> {
+    pub(super) fn table_function(&mut self, call: &'a Call, scope: &Scope) -> (Node, Vec<Column>) {
+        let planned = match WindowKind::named(&call.name.text) {
+            Some(kind) => self.window_function(kind, call, scope),
+            None => {
+                self.unknown_function(&call.name);
+                None
+            }
+        };
+        planned.unwrap_or_else(|| {
+            let node = self.unknown_relation(call.name.span);
+            let columns = node.columns();
+            (node, columns)
+        })
+    }
+
+    fn window_function(&mut self, kind: WindowKind, call: &'a Call, outer: &Scope) -> Option<(Node, Vec<Column>)> {
+        let mut args: Vec<(usize, &Expr)> = call.args.iter().enumerate().collect();
+        args.sort_by_key(|(position, _)| call.arg_names.get(*position).and_then(|name| PARAMETERS.iter().position(|known| *known == name.text)));
+        let descriptor = args.get(1).and_then(|(_, arg)| arg.as_call("DESCRIPTOR")).and_then(|descriptor| descriptor.args.first());
+        let ((input, mut columns), partition, time) = match (args.first().map(|(_, data)| &data.kind), descriptor) {
+            (Some(ExprKind::Table(table, partition)), Some(time)) => (self.table(table), partition.as_slice(), time),
+            (Some(ExprKind::Subquery(query)), Some(time)) => {
+                let node = self.query(query, outer.outer);
+                let columns = node.columns();
+                ((node, columns), [].as_slice(), time)
+            }
+            _ => {
+                self.wrong_window_arguments(kind, &call.name, true);
+                return None;
+            }
+        };
+        let scope = Scope::of(columns.clone());
+        let mut place = Place::in_clause(&scope, "a window function");
+        let values: Vec<Scalar> = std::iter::once(time).chain(args[2..].iter().map(|(_, arg)| *arg)).map(|arg| self.expr(arg, &mut place)).collect();
+        if let Some(key) = partition.first().filter(|_| kind != WindowKind::Session) {
+            self.error_with_hint(Rule::FunctionArguments, key.span, format!("{} cannot be partitioned", kind.name()), "group by the key instead");
+        }
+        let window = Window { partition: self.exprs(partition, &mut place), ..self.window(kind, &call.name, &values, true)? };
+        let time = if window.time.kind().is_of("ML") { window.time.kind().clone() } else { Kind::Unknown };
+        let bounds = [("window_start", Kind::Timestamp(3)), ("window_end", Kind::Timestamp(3)), ("window_time", time)].map(|(name, kind)| self.column(name, kind.not_null()));
+        columns.extend(bounds.iter().cloned());
+        Some((Node::new(call.name.span, Op::Window { input, window, bounds }), columns))
+    }
+
+    /// `args` are the time and the intervals.
+    pub(super) fn window(&mut self, kind: WindowKind, name: &Name, args: &[Scalar], is_table_function: bool) -> Option<Window> {
+        let required = if matches!(kind, WindowKind::Hop | WindowKind::Cumulate) { 2 } else { 1 };
+        let (time, intervals) = args.split_first().filter(|(_, intervals)| {
+            let has_count = (required..=required + usize::from(kind != WindowKind::Session)).contains(&intervals.len());
+            has_count && intervals.iter().all(|interval| interval.kind().is_of("VT"))
+        }).or_else(|| {
+            self.wrong_window_arguments(kind, name, is_table_function);
+            None
+        })?;
+        for (position, interval) in intervals.iter().enumerate() {
+            if *interval.kind() == Kind::MonthInterval {
+                self.error_with_hint(Rule::NotInStreaming, interval.span, "a window cannot be measured in months or years", "count in DAY, or group by DATE_FORMAT(time, 'yyyy-MM')");
+            } else if position < required && literals::milliseconds(interval).is_some_and(|length| length <= 0) {
+                self.error_with_hint(Rule::FunctionArguments, interval.span, "a window's length must be above zero", "correct the interval");
+            }
+        }
+        let lengths = intervals.iter().map(|interval| literals::milliseconds(interval).unwrap_or(0)).collect();
+        Some(Window { kind, time: time.clone(), lengths, partition: Vec::new() })
+    }
+
+    fn wrong_window_arguments(&mut self, kind: WindowKind, name: &Name, is_table_function: bool) {
+        let intervals = match kind {
+            WindowKind::Tumble => "size",
+            WindowKind::Hop => "slide, size",
+            WindowKind::Cumulate => "step, size",
+            WindowKind::Session => "gap",
+        };
+        let time = if is_table_function { "TABLE t, DESCRIPTOR(time)" } else { "time" };
+        let hint = format!("it is called as {}({time}, {intervals}), with intervals such as INTERVAL '5' MINUTE", name.text);
+        self.error_with_hint(Rule::FunctionArguments, name.span, format!("these are not the arguments of {}", name.text), hint);
+    }
+}

@@ -1,0 +1,40 @@
+//! What a job's topics go through when it starts afresh.
+
+use itertools::Itertools;
+
+use super::Job;
+use crate::sql::Role;
+use crate::sql::tables::{Origin, Table};
+
+/// A sentence for each source and sink.
+pub fn reset_cost(job: Job) -> Vec<String> {
+    let used = job.analyse().0.used;
+    let sources = || used.iter().filter(|((role, _), _)| *role == Role::Consume).map(|(_, table)| table);
+    let replays = sources().any(|table| !matches!(startup(table), "latest-offset" | "group-offsets"));
+    let read = sources().map(|table| {
+        let effect = match startup(table) {
+            "latest-offset" => "starts at its end, so what arrives while the job is down is skipped",
+            "group-offsets" => "goes on from the consumer group's offsets, so totals and joins lack all earlier records",
+            "timestamp" | "specific-offsets" => "is read again from the position that its table names",
+            _ => "is read again from its earliest offset",
+        };
+        format!("`{}` {effect}", table.name.text)
+    });
+    let written = used.iter().filter(|((role, _), _)| *role == Role::Produce).filter_map(|(_, table)| {
+        let effect = match (table.is_upsert(), replays) {
+            (true, true) => "has its keys written again, and readers see old values until the job has caught up",
+            (true, false) => "has its keys overwritten with results that start from nothing",
+            (false, true) => "gets the replayed results a second time",
+            (false, false) => return None,
+        };
+        Some(format!("`{}` {effect}", table.name.text))
+    });
+    read.chain(written).unique().collect()
+}
+
+fn startup(table: &Table) -> &'static str {
+    let modes = ["latest-offset", "group-offsets", "timestamp", "specific-offsets"];
+    let default = if table.is_upsert() || table.origin != Origin::Declared { "earliest-offset" } else { "group-offsets" };
+    let mode = table.option("scan.startup.mode").unwrap_or(default);
+    modes.into_iter().find(|known| known.eq_ignore_ascii_case(mode)).unwrap_or("earliest-offset")
+}

@@ -1,0 +1,38 @@
+//! Flink's operator ids, which come from the shape of the graph alone.
+//!
+//! Flink hashes, for each operator, how many came before it in a breadth-first walk, how many of
+//! its outputs are chained, and the ids of its inputs. Only equality matters here, so any hash will do.
+
+use std::collections::VecDeque;
+
+use crate::sql::scalar::fingerprint;
+use crate::sql::stream::graph::Graph;
+
+pub fn ids(graph: &Graph) -> Vec<u64> {
+    let operators = &graph.operators;
+    let mut outputs = vec![Vec::new(); operators.len()];
+    for (id, operator) in operators.iter().enumerate() {
+        operator.inputs.iter().for_each(|input| outputs[*input].push(id));
+    }
+    let mut seen: Vec<bool> = operators.iter().map(|operator| operator.inputs.is_empty()).collect();
+    let mut queue: VecDeque<usize> = (0..operators.len()).filter(|id| seen[*id]).collect();
+    let mut waiting_for: Vec<usize> = operators.iter().map(|operator| operator.inputs.len()).collect();
+    let (mut ids, mut done) = (vec![0; operators.len()], 0_usize);
+    while let Some(id) = queue.pop_front() {
+        if waiting_for[id] > 0 {
+            // Its last input will queue it again.
+            seen[id] = false;
+            continue;
+        }
+        let chained = outputs[id].iter().filter(|output| operators[**output].is_chained(graph)).count();
+        ids[id] = fingerprint((done, chained, operators[id].inputs.iter().map(|input| ids[*input]).collect::<Vec<u64>>()));
+        done += 1;
+        for &output in &outputs[id] {
+            waiting_for[output] -= 1;
+            if !std::mem::replace(&mut seen[output], true) {
+                queue.push_back(output);
+            }
+        }
+    }
+    ids
+}

@@ -1,0 +1,90 @@
+//! What an aggregate function keeps between rows.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::graph::{Slot, Store};
+use crate::sql::logical::AggregateCall;
+use crate::sql::scalar::fingerprint;
+use crate::sql::types::{DataType, Field, Kind};
+
+/// A call, with the input columns that it reads.
+pub struct Accumulating<'a> {
+    pub call: &'a AggregateCall,
+    pub args: Vec<Slot>,
+    pub filter: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Mode {
+    /// Rows are also taken out again.
+    pub retracts: bool,
+    /// The operator has to know when a group is empty.
+    pub counts_rows: bool,
+    pub is_over: bool,
+}
+
+impl Accumulating<'_> {
+    pub fn meaning(&self) -> u64 {
+        fingerprint((&self.call.function, self.call.distinct, self.args.iter().map(|arg| arg.meaning).collect_vec(), self.filter))
+    }
+
+    fn label(&self) -> String {
+        let arg = self.args.first().map_or("*", |arg| if arg.name.is_empty() { "…" } else { &arg.name });
+        format!("{}({}{arg})", self.call.function, if self.call.distinct { "DISTINCT " } else { "" })
+    }
+
+    /// The fields that it adds to the accumulator row.
+    fn fields(&self, mode: Mode) -> Vec<Kind> {
+        let (function, arg) = (self.call.function.as_str(), self.args.first().map_or(Kind::BigInt.not_null(), |arg| arg.data_type.clone()));
+        let sum = if let Kind::Decimal(_, scale) = arg.kind { Kind::Decimal(38, scale) } else { arg.kind.clone() };
+        let is_monotonic = self.args.first().is_some_and(|arg| arg.mark == if function == "MAX" { super::Mark::Rising } else { super::Mark::Falling });
+        match function {
+            "COUNT" => vec![Kind::BigInt],
+            "SUM" if mode.is_over && !arg.nullable => vec![sum],
+            "SUM" | "AVG" if mode.is_over => vec![Kind::BigInt, sum],
+            "SUM" => std::iter::once(sum).chain(mode.retracts.then_some(Kind::BigInt)).collect(),
+            "AVG" if arg.kind.is_integer() => vec![Kind::BigInt, Kind::BigInt],
+            "AVG" => vec![if arg.kind == Kind::Float { Kind::Double } else { sum }, Kind::BigInt],
+            "MIN" | "MAX" if !mode.retracts || is_monotonic && !mode.is_over => vec![if arg.kind.family() == 'S' { Kind::STRING } else { arg.kind }],
+            "LISTAGG" if !mode.retracts => vec![Kind::STRING, Kind::STRING],
+            "ROW_NUMBER" => vec![Kind::BigInt],
+            "FIRST_VALUE" | "LAST_VALUE" => vec![structure(function, mode.retracts, arg.kind.nullable())],
+            _ => vec![structure(function, mode.retracts, arg)],
+        }
+    }
+}
+
+/// A type that only this function has.
+fn structure(function: &str, retracts: bool, data_type: DataType) -> Kind {
+    Kind::Row(Arc::from([Field { name: format!("{function}{}", if retracts { " with retraction" } else { "" }), data_type }]))
+}
+
+pub fn store(name: &'static str, calls: &[Accumulating], mode: Mode) -> Store {
+    let (mut fields, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    for call in calls {
+        for (position, kind) in call.fields(mode).into_iter().enumerate() {
+            // In OVER, a sum is rewritten as a count and a sum, which other calls then share.
+            let is_count = call.call.function == "COUNT" || mode.is_over && position == 0 && call.fields(mode).len() == 2 && call.call.function != "LISTAGG";
+            let counted = call.args.first().filter(|arg| arg.data_type.nullable || call.call.distinct).map(|arg| arg.meaning);
+            let meaning = match call.call.function.as_str() {
+                _ if is_count => fingerprint((counted, call.call.distinct, call.filter)),
+                "SUM" | "AVG" if mode.is_over => fingerprint((call.args.first().map(|arg| arg.meaning), call.call.distinct, call.filter, "sum")),
+                _ => fingerprint((call.meaning(), position)),
+            };
+            if !mode.is_over || seen.insert(meaning) {
+                fields.push(Slot::new(call.label(), kind.nullable(), meaning));
+            }
+        }
+    }
+    let row_count = fingerprint((None::<u64>, false, None::<u64>));
+    if mode.counts_rows && fields.iter().all(|field| field.meaning != row_count) {
+        fields.push(Slot::new("a count of rows", Kind::BigInt.nullable(), row_count));
+    }
+    for arg in calls.iter().filter(|call| call.call.distinct).filter_map(|call| call.args.first()).unique_by(|arg| arg.meaning) {
+        let kind = if arg.data_type.kind.family() == 'S' { Kind::STRING } else { arg.data_type.kind.clone() };
+        fields.push(Slot::new("the values seen by DISTINCT", structure("DISTINCT", mode.retracts, kind.nullable()).nullable(), arg.meaning));
+    }
+    Store::new(name, "totals", fields)
+}

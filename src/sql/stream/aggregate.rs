@@ -1,0 +1,195 @@
+//! GROUP BY and DISTINCT.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::Builder;
+use super::accumulators::{self, Accumulating, Mode};
+use super::calc::{Input, Needed, Operands, Stream, Wanted, columns_in};
+use super::graph::{Changes, Kind, Mark, Operator, Slot, State};
+use crate::diagnostic::Rule;
+use crate::source::Span;
+use crate::sql::logical::{Aggregate, AggregateCall, Column};
+use crate::sql::scalar::{ColumnId, Scalar, fingerprint};
+use crate::sql::types;
+
+/// An aggregate's keys and calls, with the positions of their operands in its input.
+pub struct Layout<'a> {
+    pub keys: Vec<(&'a Column, usize)>,
+    calls: Vec<(&'a Column, &'a AggregateCall, Vec<usize>)>,
+    /// The time column of a window.
+    pub time: Option<usize>,
+    pub wanted: Vec<Wanted>,
+}
+
+impl<'a> Layout<'a> {
+    /// `time` is a window's time, with its place among the keys, or `None` for after the arguments.
+    pub fn new(keys: &[&'a (Column, Scalar)], calls: &[&'a (Column, AggregateCall)], time: Option<(&Scalar, Option<usize>)>) -> Self {
+        let (mut operands, mut placed) = (Operands::default(), Vec::new());
+        for position in 0..=keys.len() {
+            if let Some((time, _)) = time.filter(|(_, place)| *place == Some(position)) {
+                operands.add_unnamed(time);
+            }
+            placed.extend(keys.get(position).map(|(column, value)| (column, operands.add(&column.name, value))));
+        }
+        let calls = calls.iter().map(|(column, call)| (column, call, call.operands().map(|operand| operands.add_unnamed(operand)).collect())).collect();
+        Self { keys: placed, calls, time: time.map(|(time, _)| operands.add_unnamed(time)), wanted: operands.wanted() }
+    }
+
+    /// Moves the operand at each position `from` to `to[from]`.
+    fn permute(&mut self, to: &[usize]) {
+        let positions = self.keys.iter_mut().map(|(_, position)| position).chain(self.calls.iter_mut().flat_map(|(.., operands)| operands)).chain(&mut self.time);
+        positions.for_each(|position| *position = to[*position]);
+        self.keys.sort_by_key(|(_, position)| *position);
+        self.wanted = std::mem::take(&mut self.wanted).into_iter().zip(to).sorted_by_key(|(_, to)| **to).map(|(wanted, _)| wanted).collect();
+    }
+
+    pub fn key(&self, input: &Input) -> Vec<Slot> {
+        self.keys.iter().map(|(column, position)| Slot { name: if column.name.is_empty() { &input.row[*position].name } else { &column.name }.clone(), ..input.row[*position].unmarked() }).collect()
+    }
+
+    pub fn accumulating(&self, input: &Input) -> Vec<Accumulating<'a>> {
+        let describe = |(_, call, operands): &(_, &'a AggregateCall, Vec<usize>)| Accumulating {
+            call,
+            args: input.slots(&operands[..call.args.len()]),
+            filter: operands.get(call.args.len()).map(|position| input.row[*position].meaning),
+        };
+        self.calls.iter().map(describe).collect()
+    }
+
+    /// The output row of keys and results, and the logical columns in it.
+    pub fn output(&self, input: &Input) -> (Vec<Slot>, Vec<Option<ColumnId>>) {
+        let results = self.calls.iter().zip(self.accumulating(input)).map(|((column, call, _), accumulating)| {
+            let mark = match call.function.as_str() {
+                _ if input.changes != Changes::Inserts => Mark::Plain,
+                "COUNT" | "MAX" => Mark::Rising,
+                "MIN" => Mark::Falling,
+                _ => Mark::Plain,
+            };
+            Slot { mark, ..Slot::new(column.name.clone(), column.data_type.clone(), accumulating.meaning()) }
+        });
+        let ids = self.keys.iter().map(|(column, _)| column.id).chain(self.calls.iter().map(|(column, ..)| column.id));
+        (self.key(input).into_iter().chain(results).collect(), ids.map(Some).collect())
+    }
+
+    pub fn has_call(&self, is: impl Fn(&str) -> bool) -> bool {
+        self.calls.iter().any(|(_, call, _)| is(&call.function))
+    }
+
+    pub fn identity(&self) -> u64 {
+        let keys = self.keys.iter().map(|(column, position)| (&column.name, position)).collect_vec();
+        fingerprint((keys, self.calls.iter().map(|(column, call, operands)| (&column.name, &call.function, call.distinct, operands)).collect_vec(), self.time))
+    }
+}
+
+impl Builder {
+    pub(super) fn aggregate(&mut self, aggregate: &Aggregate, needed: &Needed, span: Span) -> Stream {
+        let calls = aggregate.calls.iter().filter(|(column, _)| needed.contains(&column.id)).collect_vec();
+        let time = aggregate.window.as_ref().map(|grouped| &grouped.window.time);
+        let operands = aggregate.keys.iter().map(|(_, value)| value).chain(calls.iter().flat_map(|(_, call)| call.operands())).chain(time);
+        let is_below_rank = std::mem::take(&mut self.is_below_rank);
+        let stream = self.node(&aggregate.input, &columns_in(operands));
+        self.is_below_rank = is_below_rank;
+        self.note_rewrites(&calls, aggregate, span);
+
+        let (mut constants, mut keys): (Vec<_>, Vec<_>) = aggregate.keys.iter().partition(|(_, value)| value.is_constant());
+        if keys.is_empty() && aggregate.window.is_none() && !constants.is_empty() {
+            keys.push(constants.remove(0));
+        }
+        let windowed = aggregate.grouping_sets.is_none().then(|| self.window_aggregate(&stream, &keys, &calls, span)).flatten();
+        let mut result = windowed.unwrap_or_else(|| self.group_aggregate(aggregate, &stream, &keys, &calls, needed, span));
+        result.0.iter_mut().for_each(|branch| branch.values.extend(constants.iter().map(|(column, value)| (column.id, value.clone()))));
+        result
+    }
+
+    /// Flink rewrites some calls into others, in ways that are modelled only as far as "the same again".
+    fn note_rewrites(&mut self, calls: &[&(Column, AggregateCall)], aggregate: &Aggregate, span: Span) {
+        let has = |function: &str, args: &[Scalar]| calls.iter().any(|(_, call)| call.function == function && (call.args == args || call.args.is_empty()));
+        let is_rewritten = |call: &AggregateCall| match call.function.as_str() {
+            "AVG" => has("SUM", &call.args) && has("COUNT", &call.args) || aggregate.keys.iter().any(|(_, key)| call.args.contains(key)),
+            "MIN" | "MAX" | "SUM" => aggregate.keys.iter().any(|(_, key)| call.args.contains(key)),
+            function => function.starts_with("STDDEV") || function.starts_with("VAR") || function.starts_with("JSON"),
+        };
+        if calls.iter().any(|(_, call)| is_rewritten(call)) || aggregate.grouping_sets.is_some() && calls.iter().any(|(_, call)| call.distinct) {
+            let shape = calls.iter().map(|(_, call)| (&call.function, call.distinct, is_rewritten(call), call.args.iter().map(|arg| &arg.data_type).collect_vec())).collect_vec();
+            self.doubt(span, "how Flink rewrites these aggregate functions", fingerprint(shape));
+        }
+    }
+
+    fn group_aggregate(&mut self, aggregate: &Aggregate, stream: &Stream, keys: &[&(Column, Scalar)], calls: &[&(Column, AggregateCall)], needed: &Needed, span: Span) -> Stream {
+        let grouped = aggregate.window.as_ref();
+        let mut layout = Layout::new(keys, calls, grouped.map(|grouped| (&grouped.window.time, Some(grouped.position.min(keys.len())))));
+        if let Some(permutation) = self.permutation(stream, &layout.wanted) {
+            layout.permute(&permutation);
+        }
+        if layout.wanted.is_empty() {
+            layout.wanted.push(("".into(), Scalar::boolean(false)));
+        }
+        if grouped.is_none() {
+            self.materialize_time(stream, &mut layout.wanted);
+        }
+        let mut input = self.consume(stream, &layout.wanted, span);
+        if let Some(grouped) = grouped {
+            return self.group_window(grouped, &layout, &input, needed, span);
+        }
+        let key_columns: BTreeSet<usize> = layout.keys.iter().map(|(_, position)| *position).collect();
+        if input.keys.iter().any(|key| key.is_subset(&key_columns)) && !layout.has_call(|function| function == "COUNT") {
+            self.beyond(span, "an aggregate of rows that are unique already");
+        }
+
+        let (mut row, mut ids) = layout.output(&input);
+        let mut key = layout.key(&input);
+        if let Some(sets) = aggregate.grouping_sets {
+            let expanded = self.emit(Operator { is_keyed: false, ..input.feeding(Kind::Expand, span) }, sets);
+            (input.from, input.rows) = (vec![expanded], input.rows.wrapping_add(sets));
+            key.iter_mut().chain(&mut row[..keys.len()]).for_each(|slot| slot.data_type.nullable = true);
+            key.push(Slot::new("the grouping set", types::Kind::BigInt.not_null(), sets));
+            row.insert(keys.len(), key[keys.len()].clone());
+            ids.insert(keys.len(), None);
+        }
+        self.mark_growing_sums(stream, calls, &input, &mut row[key.len()..]);
+        let retracts = input.changes.updates();
+        let totals = accumulators::store("accState", &layout.accumulating(&input), Mode { retracts, counts_rows: retracts, is_over: false }).with("a TTL", aggregate.expires);
+        if !aggregate.expires && (!key.is_empty() || calls.iter().any(|(_, call)| call.distinct)) {
+            let hint = "group by a window, or let keys expire with a hint such as /*+ STATE_TTL('table' = '7d') */";
+            self.report(Rule::UnboundedState, span, "this aggregate keeps state for every key it has ever seen", hint);
+        }
+        let rows = fingerprint((input.rows, key.iter().map(|slot| slot.meaning).sorted().collect_vec()));
+        let changes = Changes::Updates(span, if calls.is_empty() { "DISTINCT" } else { "the aggregate" });
+        let keys = vec![(0..key.len()).collect()];
+        let state = State { key: Some(key), stores: vec![totals], settings: vec![("the rows that go into it", input.rows)], ..State::default() };
+        let id = self.emit(Operator { row, rows, changes, keys, state: Some(state), ..input.feeding(Kind::Aggregate, span) }, (layout.identity(), aggregate.expires));
+        self.stream(id, ids)
+    }
+
+    /// A sum only grows where a filter keeps its terms from being negative.
+    fn mark_growing_sums(&self, stream: &Stream, calls: &[&(Column, AggregateCall)], input: &Input, results: &mut [Slot]) {
+        let is_positive = |term: &Scalar| {
+            stream.0.iter().all(|branch| {
+                let bounds = |condition: &Scalar| matches!(condition.parts(), (">" | ">=", [value, low]) if *value == branch.resolve(term) && low.as_number().is_some_and(|low| low >= 0.0));
+                branch.filter.iter().any(bounds)
+            })
+        };
+        for ((_, call), result) in calls.iter().zip(results) {
+            if call.function == "SUM" && input.changes == Changes::Inserts && call.args.iter().all(is_positive) {
+                result.mark = Mark::Rising;
+            }
+        }
+    }
+
+    /// Where `wanted` is just the input in another order, Flink reads the input as it is.
+    fn permutation(&self, stream: &Stream, wanted: &[Wanted]) -> Option<Vec<usize>> {
+        let [branch] = stream.0.as_slice() else { return None };
+        let positions: Vec<usize> = wanted.iter().map(|(_, value)| branch.resolve(value).as_column()).collect::<Option<_>>()?;
+        let takes_all = positions.iter().copied().sorted().eq(0..self.operators[branch.from].row.len());
+        (takes_all && branch.filter.is_empty()).then_some(positions)
+    }
+
+    /// An operator that is not driven by time gets a time attribute as a plain timestamp.
+    pub(super) fn materialize_time(&self, stream: &Stream, wanted: &mut [Wanted]) {
+        for (_, value) in wanted.iter_mut().filter(|(_, value)| value.kind().is_of("ML") && self.mark_of(stream, value).is_time()) {
+            *value = value.clone().cast(value.data_type.clone());
+        }
+    }
+}

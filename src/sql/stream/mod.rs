@@ -1,0 +1,195 @@
+//! From the logical plan to the operators that Apache Flink 1.20 builds at parallelism 1.
+//!
+//! On the way come the errors that Flink's planner raises, which are about time and updates, and
+//! the lints about state.
+
+mod accumulators;
+mod aggregate;
+mod calc;
+pub mod graph;
+mod join;
+mod over;
+mod pattern;
+mod pushdown;
+mod rank;
+mod simplify;
+mod sink;
+mod source;
+mod window;
+
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+
+use itertools::Itertools;
+
+use self::calc::{Input, Needed, Stream, columns_in, wanted};
+use self::graph::{Changes, Doubt, Graph, Kind, Mark, Operator, OperatorId, Slot};
+use super::Finding;
+use super::logical::{ALL_COLUMNS, Column, Insert, Node, Op, Updates};
+use super::scalar::{Scalar, fingerprint};
+use crate::diagnostic::Rule;
+use crate::source::Span;
+
+pub fn build(inserts: Vec<Insert>) -> (Graph, Vec<Finding>) {
+    let mut builder = Builder::default();
+    let sinks = inserts.into_iter().map(|insert| builder.sink(Insert { query: pushdown::push_down(insert.query, Vec::new()), ..insert })).collect_vec();
+    let (mut graph, mut created) = (builder.graph, HashMap::new());
+    let mut operators = builder.operators.into_iter().map(Some).collect_vec();
+    sinks.into_iter().for_each(|sink| _ = create(sink, &mut operators, &mut created, &mut graph));
+    (graph, builder.findings)
+}
+
+/// Flink creates each operator after its inputs, from left to right. What no sink needs is dropped.
+fn create(id: OperatorId, drafts: &mut [Option<Operator>], created: &mut HashMap<OperatorId, OperatorId>, graph: &mut Graph) -> OperatorId {
+    if let Some(mut operator) = drafts[id].take() {
+        operator.inputs.iter_mut().for_each(|input| *input = create(*input, drafts, created, graph));
+        created.insert(id, graph.operators.len());
+        graph.operators.push(operator);
+    }
+    created[&id]
+}
+
+#[derive(Default)]
+struct Builder {
+    operators: Vec<Operator>,
+    /// Flink builds equal parts of a job once.
+    shared: HashMap<u64, OperatorId>,
+    /// What each window function was applied to, for an aggregate to take over.
+    windows: HashMap<OperatorId, window::Applied>,
+    /// A Top-N is being built, and Flink prunes nothing before a window function below one.
+    is_below_rank: bool,
+    /// The sources that still need their normaliser.
+    upsert_sources: HashSet<OperatorId>,
+    /// Where the ORDER BY of the current INSERT's own query is.
+    outermost_sort: Option<Span>,
+    graph: Graph,
+    findings: Vec<Finding>,
+}
+
+impl Builder {
+    /// `identity` is whatever tells it from another operator of its kind on the same input.
+    fn emit(&mut self, operator: Operator, identity: impl Hash) -> OperatorId {
+        let identity = fingerprint((operator.kind, &operator.inputs, identity));
+        let Some(&twin) = self.shared.get(&identity) else {
+            let id = self.emit_unshared(operator);
+            self.shared.insert(identity, id);
+            return id;
+        };
+        if operator.state.is_some() && operator.changes.updates() {
+            self.doubt(operator.span, "whether two readers share this operator", fingerprint((operator.kind, twin)));
+        }
+        twin
+    }
+
+    fn emit_unshared(&mut self, operator: Operator) -> OperatorId {
+        let stored = operator.state.iter().flat_map(|state| &state.stores).flat_map(|store| &store.fields);
+        if stored.into_iter().any(|field| &*field.name == ALL_COLUMNS) {
+            self.beyond(operator.span, "state that holds rows of a table whose schema is not known");
+        }
+        if operator.is_keyed && operator.kind != Kind::Materializer && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing) {
+            self.beyond(operator.span, "an input that is always empty");
+        }
+        self.operators.push(operator);
+        self.operators.len() - 1
+    }
+
+    fn beyond(&mut self, span: Span, what: &str) {
+        self.graph.beyond.get_or_insert_with(|| (span, what.to_owned()));
+    }
+
+    fn doubt(&mut self, span: Span, what: &str, about: u64) {
+        self.graph.doubts.push(Doubt { span, what: what.to_owned(), about });
+    }
+
+    fn report(&mut self, rule: Rule, span: Span, message: impl Into<String>, hint: impl Into<String>) {
+        self.findings.push(Finding::new(rule, span, message).hint(hint));
+    }
+
+    /// Whether `mark` is, or may be, that of a time attribute.
+    fn require_time(&mut self, mark: Mark, span: Span, what: &str) -> bool {
+        let is_time = mark.is_time() || mark == Mark::Unknown;
+        if !is_time {
+            let hint = "use a column with a WATERMARK, or one made by PROCTIME(); an expression, a regular join or a plain GROUP BY turns it into an ordinary timestamp";
+            self.report(Rule::TimeAttribute, span, format!("{what} needs a time attribute, and this is none"), hint);
+        }
+        is_time
+    }
+
+    fn require_inserts(&mut self, changes: Changes, span: Span, what: &str) {
+        if let Changes::Updates(_, cause) = changes {
+            self.report(Rule::NotInStreaming, span, format!("{what} cannot take the updates that {cause} gives"), "feed it only inserts, such as a kafka table or a window aggregate");
+        }
+    }
+
+    fn node(&mut self, node: &Node, needed: &Needed) -> Stream {
+        let span = node.span;
+        match &*node.op {
+            Op::Scan { table, columns } => self.source(table, columns, span),
+            Op::Project { input, items } => {
+                let items = items.iter().filter(|(column, _)| needed.contains(&column.id)).collect_vec();
+                let mut stream = self.node(input, &columns_in(items.iter().map(|(_, value)| value)));
+                stream.0.iter_mut().for_each(|branch| branch.values = items.iter().map(|(column, value)| (column.id, branch.resolve(value))).collect());
+                stream
+            }
+            Op::Filter { input, conjuncts } => {
+                let mut stream = self.node(input, &(needed | &columns_in(conjuncts)));
+                stream.0.iter_mut().for_each(|branch| branch.filter.extend(conjuncts.iter().map(|conjunct| branch.resolve(conjunct)).collect_vec()));
+                stream
+            }
+            Op::Union { inputs, .. } => Stream(inputs.iter().flat_map(|input| self.node(input, needed).0).collect()),
+            Op::Join(join) => self.join(join, needed, span),
+            Op::Aggregate(aggregate) => self.aggregate(aggregate, needed, span),
+            Op::Window { input, window, bounds } => self.window_function(input, window, bounds, needed, span),
+            Op::Over(over) => self.over(over, needed, span),
+            Op::Sort { input, keys, limit } => self.sort(input, keys, limit.as_deref(), needed, span),
+            Op::Unnest { input, array, columns, conjuncts, is_outer } => self.unnest(input, array, columns, conjuncts, *is_outer, span),
+            Op::Match(pattern) => self.pattern(pattern, span),
+            Op::Opaque { inputs, columns, what, updates } => self.opaque(inputs, columns, what, *updates, span),
+        }
+    }
+
+    /// `node` with all its columns, for an operator that prunes nothing.
+    fn whole(&mut self, node: &Node, span: Span) -> (Input, Vec<Column>) {
+        let columns = node.columns();
+        let stream = self.node(node, &columns.iter().map(|column| column.id).collect());
+        (self.consume(&stream, &wanted(&columns, span), span), columns)
+    }
+
+    fn unnest(&mut self, input: &Node, array: &Scalar, elements: &[Column], conjuncts: &[Scalar], is_outer: bool, span: Span) -> Stream {
+        let (input, columns) = self.whole(input, span);
+        let ids = columns.iter().chain(elements).map(|column| Some(column.id)).collect_vec();
+        let source = calc::meaning(&at_positions(array, &columns), &input.row);
+        let element = |(position, column): (usize, &Column)| Slot::new(column.name.clone(), column.data_type.kind.clone().nullable_if(column.data_type.nullable || is_outer), fingerprint((source, position)));
+        let row = input.row.iter().cloned().chain(elements.iter().enumerate().map(element)).collect_vec();
+        let all = [columns, elements.to_vec()].concat();
+        let conditions = conjuncts.iter().map(|conjunct| calc::meaning(&at_positions(conjunct, &all), &row)).sorted().collect_vec();
+        let identity = fingerprint((source, conditions, is_outer));
+        let operator = Operator { is_keyed: false, row, rows: input.rows.wrapping_add(identity), ..input.feeding(Kind::Unnest, span) };
+        let id = self.emit(operator, identity);
+        self.stream(id, ids)
+    }
+
+    fn opaque(&mut self, inputs: &[Node], columns: &[Column], what: &'static str, updates: Updates, span: Span) -> Stream {
+        self.beyond(span, &format!("this {what}"));
+        let inputs = inputs.iter().map(|input| self.whole(input, span).0).collect_vec();
+        let of_inputs = inputs.iter().fold(Changes::Inserts, |changes, input| changes.and(input.changes));
+        let changes = match updates {
+            Updates::Always => Changes::Updates(span, what),
+            Updates::AsItsInputs => of_inputs,
+            Updates::Unknown => Changes::Unknown,
+        };
+        let mark = if inputs.is_empty() && updates == Updates::AsItsInputs { Mark::Plain } else { Mark::Unknown };
+        let row = columns.iter().map(|column| Slot { mark, ..Slot::new(column.name.clone(), column.data_type.clone(), 0) }).collect();
+        let inputs = inputs.into_iter().flat_map(|input| input.from).collect();
+        let id = self.emit_unshared(Operator { kind: Kind::Opaque, span, inputs, is_keyed: true, row, rows: 0, changes, keys: Vec::new(), state: None });
+        self.stream(id, columns.iter().map(|column| Some(column.id)))
+    }
+}
+
+/// `value` in terms of a row that has `columns`.
+fn at_positions(value: &Scalar, columns: &[Column]) -> Scalar {
+    value.replace(&mut |part| {
+        let position = part.as_column().map(|id| columns.iter().position(|column| column.id == id))?;
+        Some(position.map_or_else(|| Scalar::unknown(part.span), |position| Scalar::new(super::scalar::Form::Column(position), part.data_type.clone(), part.span)))
+    })
+}

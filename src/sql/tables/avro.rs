@@ -1,0 +1,109 @@
+//! Avro schemas as Flink types, by the mapping of Flink's own Avro format.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::sql::types::{DataType, Field, Kind};
+
+/// A named type that is used twice at each level would otherwise grow without bound.
+const MAX_TYPES: usize = 100_000;
+
+/// The fields of a record schema. `None` for any other text.
+pub fn fields(schema: &str) -> Option<Arc<[Field]>> {
+    // serde_json refuses deep nesting by itself.
+    let schema: Value = serde_json::from_str(schema).ok()?;
+    if let Kind::Row(fields) = Mapper::default().map(&schema).kind { Some(fields) } else { None }
+}
+
+#[derive(Default)]
+struct Mapper {
+    /// By simple name, with the number of types in each.
+    named: HashMap<String, (Kind, usize)>,
+    types: usize,
+}
+
+impl Mapper {
+    fn map(&mut self, schema: &Value) -> DataType {
+        self.types += 1;
+        match schema {
+            Value::Array(branches) => {
+                let mut others: Vec<Kind> = branches.iter().filter(|branch| *branch != "null").map(|branch| self.map(branch).kind).collect();
+                let nullable = others.len() < branches.len();
+                others.pop().filter(|_| others.is_empty()).unwrap_or(Kind::Unknown).nullable_if(nullable)
+            }
+            Value::String(name) => self.simple(name).not_null(),
+            _ if !schema["type"].is_string() && !schema["type"].is_null() => self.map(&schema["type"]),
+            _ => {
+                let before = self.types;
+                let kind = self.complex(schema);
+                if let Some(name) = schema["name"].as_str() {
+                    self.named.insert(simple_name(name).to_owned(), (kind.clone(), self.types - before));
+                }
+                kind.not_null()
+            }
+        }
+    }
+
+    fn simple(&mut self, name: &str) -> Kind {
+        match name {
+            "boolean" => Kind::Boolean,
+            "int" => Kind::Int,
+            "long" => Kind::BigInt,
+            "float" => Kind::Float,
+            "double" => Kind::Double,
+            "string" | "enum" => Kind::STRING,
+            "bytes" => Kind::BYTES,
+            // A record that holds itself has no Flink type.
+            name => self.named.get(simple_name(name)).filter(|_| self.types < MAX_TYPES).map_or(Kind::Unknown, |(kind, types)| {
+                self.types += types;
+                kind.clone()
+            }),
+        }
+    }
+
+    fn complex(&mut self, schema: &Value) -> Kind {
+        let number = |key: &str| schema[key].as_u64().and_then(|number| u32::try_from(number).ok()).unwrap_or(0);
+        match (schema["type"].as_str().unwrap_or_default(), schema["logicalType"].as_str().unwrap_or_default()) {
+            ("bytes" | "fixed", "decimal") if (1..=38).contains(&number("precision")) => Kind::Decimal(number("precision"), number("scale").min(38)),
+            ("int", "date") => Kind::Date,
+            ("int", "time-millis") => Kind::Time(3),
+            ("long", "time-micros") => Kind::Time(6),
+            ("long", "timestamp-millis") => Kind::Timestamp(3),
+            ("long", "timestamp-micros") => Kind::Timestamp(6),
+            // Flink's releases differ on these.
+            (_, "decimal" | "local-timestamp-millis" | "local-timestamp-micros") => Kind::Unknown,
+            ("fixed", _) => Kind::VarBinary(number("size")),
+            ("array", _) => Kind::Array(Arc::new(self.map(&schema["items"]))),
+            ("map", _) => Kind::Map(Arc::new(Kind::STRING.not_null()), Arc::new(self.map(&schema["values"]))),
+            ("record", _) => {
+                let field = |field: &Value| Field { name: field["name"].as_str().unwrap_or_default().to_owned(), data_type: self.map(&field["type"]) };
+                Kind::Row(schema["fields"].as_array().into_iter().flatten().map(field).collect())
+            }
+            (name, _) => self.simple(name),
+        }
+    }
+}
+
+fn simple_name(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maps_unions_logical_types_and_named_types() {
+        let schema = r#"{"type": "record", "name": "A", "fields": [
+            {"name": "at", "type": ["null", {"type": "long", "logicalType": "timestamp-millis"}]},
+            {"name": "home", "type": {"type": "record", "name": "x.Place", "fields": [{"name": "zip", "type": "int"}]}},
+            {"name": "others", "type": {"type": "array", "items": "Place"}},
+            {"name": "either", "type": ["int", "string"]},
+            {"name": "next", "type": ["null", "A"]}]}"#;
+        let expected = "ROW<`at` TIMESTAMP(3), `home` ROW<`zip` INT NOT NULL> NOT NULL, \
+            `others` ARRAY<ROW<`zip` INT NOT NULL> NOT NULL> NOT NULL, `either` ? NOT NULL, `next` ?>";
+        assert_eq!(Kind::Row(fields(schema).unwrap()).to_string(), expected);
+    }
+}

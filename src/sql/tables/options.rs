@@ -1,0 +1,58 @@
+//! The options that a connector or a format knows, and the values that each takes.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::diagnostic::Rule;
+use crate::sql::Finding;
+use crate::sql::ast::TableOption;
+use crate::text::{nearest, suggest};
+
+#[derive(Clone, Copy)]
+pub enum Value {
+    Text,
+    Flag,
+    Integer,
+    Duration,
+    Character,
+    OneOf(&'static [&'static str]),
+    /// As `OneOf`, and the case counts.
+    Exactly(&'static [&'static str]),
+}
+
+pub type Known = &'static [(&'static str, Value)];
+
+static DURATION: LazyLock<Regex> = LazyLock::new(|| {
+    let units = "d|days?|h|hours?|m|min|minutes?|s|secs?|seconds?|ms|millis?|milliseconds?|µs|micros?|microseconds?|ns|nanos?|nanoseconds?";
+    Regex::new(&format!(r"(?i)^\s*(\d+)\s*(?:{units})?\s*$")).expect("the pattern is constant")
+});
+
+/// Whether a duration such as `10 min` is longer than zero. `None` if it is no duration.
+pub fn is_positive_duration(text: &str) -> Option<bool> {
+    Some(DURATION.captures(text)?[1].bytes().any(|digit| digit != b'0'))
+}
+
+pub fn check_value(option: &TableOption, expected: Value) -> Option<Finding> {
+    let text = option.value.text.as_str();
+    let among = |choices: &[&str]| suggest(text, choices.iter().copied()).unwrap_or_default();
+    let (is_valid, hint) = match expected {
+        Value::Text => return None,
+        Value::Flag => (["true", "false"].iter().any(|flag| text.trim().eq_ignore_ascii_case(flag)), "write 'true' or 'false'".to_owned()),
+        Value::Integer => (text.trim().parse::<i64>().is_ok(), "write a whole number".to_owned()),
+        Value::Duration => (is_positive_duration(text).is_some(), "write a duration such as '30 s' or '5 min'".to_owned()),
+        Value::Character => (text.chars().count() == 1 || text.starts_with('\\'), "write one character".to_owned()),
+        Value::OneOf(choices) => (choices.iter().any(|choice| choice.eq_ignore_ascii_case(text)), among(choices)),
+        Value::Exactly(choices) => (choices.contains(&text), among(choices)),
+    };
+    (!is_valid).then(|| Finding::new(Rule::InvalidOption, option.value.span, format!("'{text}' is no value for `{}`", option.key.text)).hint(hint))
+}
+
+/// A misspelling is an error. Anything else may be an option that only the platform's Flink has.
+pub fn unknown(option: &TableOption, owner: &str, known: &[String]) -> Finding {
+    let key = &option.key.text;
+    let is_placed_wrongly = |name: &&String| name.ends_with(&format!(".{key}"));
+    let meant = nearest(key, known.iter().map(String::as_str)).or_else(|| known.iter().find(is_placed_wrongly).map(String::as_str));
+    let rule = if meant.is_some() { Rule::InvalidOption } else { Rule::DoubtfulOption };
+    Finding::new(rule, option.key.span, format!("{owner} has no option `{key}`")).maybe_hint(meant.map(|name| format!("did you mean `{name}`?")))
+}
