@@ -6,7 +6,11 @@ use anyhow::{Context, bail};
 
 /// Where `path` is in `folder`. A link could lead out of the project, so none is written through.
 fn inside(folder: &Path, path: &str) -> anyhow::Result<PathBuf> {
-    if let Some(link) = Path::new(path).ancestors().filter(|part| !part.as_os_str().is_empty()).find(|part| folder.join(part).is_symlink()) {
+    if let Some(link) = Path::new(path)
+        .ancestors()
+        .filter(|part| !part.as_os_str().is_empty())
+        .find(|part| folder.join(part).is_symlink())
+    {
         bail!("`{}` is a link, which flinkform does not write through", link.display());
     }
     Ok(folder.join(path))
@@ -15,7 +19,8 @@ fn inside(folder: &Path, path: &str) -> anyhow::Result<PathBuf> {
 pub fn write(folder: &Path, files: &[(String, String)]) -> anyhow::Result<()> {
     let targets: Vec<PathBuf> = files.iter().map(|(path, _)| inside(folder, path)).collect::<anyhow::Result<_>>()?;
     for (target, (path, text)) in targets.iter().zip(files) {
-        let written = target.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(target, text));
+        let written =
+            target.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(target, text));
         written.with_context(|| format!("cannot write `{path}`"))?;
     }
     Ok(())

@@ -183,7 +183,11 @@ impl<'a> Lookups<'a> {
 }
 
 /// The schemas of the topics behind `needs`, and the names of those that have none to read.
-pub async fn schemas(client: &Client, environment: &Environment, needs: impl Iterator<Item = &Need>) -> Result<(Topics, Vec<String>)> {
+pub async fn schemas(
+    client: &Client,
+    environment: &Environment,
+    needs: impl Iterator<Item = &Need>,
+) -> Result<(Topics, Vec<String>)> {
     let lookups = Lookups::new(client);
     let read = async |name: &TopicName| {
         let schema = match lookups.resolve(name, environment).await? {

@@ -147,23 +147,19 @@ pub struct OnSite {
 }
 
 pub async fn on_site(project: &Project, client: &Client, selection: &Selection) -> anyhow::Result<OnSite> {
-        let site = Site::read(client, project, selection).await?;
-        let mut surroundings = project.surroundings.clone();
-        for (name, known) in
-            surroundings.iter_mut().filter(|(name, _)| project.manifest.environments[*name].topic_pattern.is_none())
-        {
-            known.pattern = site.pattern(name).or(known.pattern.take());
-        }
-        let desired = project::resolve(project, selection, &surroundings);
-        let fatal: Vec<Diagnostic> = site
-            .diagnostics
-            .iter()
-            .cloned()
-            .chain(missing_patterns(project, &site, &desired, &surroundings))
-            .collect();
-        if !fatal.is_empty() {
-            return Err(Rejected(fatal).into());
-        }
+    let site = Site::read(client, project, selection).await?;
+    let mut surroundings = project.surroundings.clone();
+    for (name, known) in
+        surroundings.iter_mut().filter(|(name, _)| project.manifest.environments[*name].topic_pattern.is_none())
+    {
+        known.pattern = site.pattern(name).or(known.pattern.take());
+    }
+    let desired = project::resolve(project, selection, &surroundings);
+    let fatal: Vec<Diagnostic> =
+        site.diagnostics.iter().cloned().chain(missing_patterns(project, &site, &desired, &surroundings)).collect();
+    if !fatal.is_empty() {
+        return Err(Rejected(fatal).into());
+    }
     Ok(OnSite { site, surroundings, desired })
 }
 

@@ -54,10 +54,20 @@ pub fn plan(inputs: Inputs) -> Plan {
         plan.applications.push(app);
         plan.diagnostics.extend(diagnostics);
     }
-    let changing: HashSet<_> = plan.deployments().filter(|plan| plan.sql_changes).map(|plan| (plan.app.as_str(), &plan.environment)).collect();
-    let edited = inputs.desired.iter().flat_map(|app| &app.deployments).filter(|wanted| changing.contains(&(wanted.app.short_name(), &wanted.environment)));
+    let changing: HashSet<_> =
+        plan.deployments().filter(|plan| plan.sql_changes).map(|plan| (plan.app.as_str(), &plan.environment)).collect();
+    let edited = inputs
+        .desired
+        .iter()
+        .flat_map(|app| &app.deployments)
+        .filter(|wanted| changing.contains(&(wanted.app.short_name(), &wanted.environment)));
     let unchecked = project::unchecked_columns(inputs.project, edited);
-    plan.diagnostics.extend(unchecked.map(|notice| notice.maybe_hint((!plan.offline).then(|| "the platform shows no Avro schema for them, or one from which it is not known how tables are made".to_owned()))));
+    plan.diagnostics.extend(unchecked.map(|notice| {
+        notice.maybe_hint((!plan.offline).then(|| {
+            "the platform shows no Avro schema for them, or one from which it is not known how tables are made"
+                .to_owned()
+        }))
+    }));
     removal::add_orphans(inputs, &mut plan);
     commits::guard(inputs, &mut plan);
     plan.applications.iter_mut().for_each(application::withhold_if_pointless);

@@ -98,10 +98,18 @@ impl DesiredDeployment {
 
     /// The statements that the platform puts before the script.
     pub fn generated_tables(&self, catalog: &Catalog) -> anyhow::Result<String> {
-        let undeclared = self.script.uses.iter().filter_map(|usage| if let Endpoint::UndeclaredTable(table) = &usage.endpoint { Some(table) } else { None });
+        let undeclared = self.script.uses.iter().filter_map(|usage| {
+            if let Endpoint::UndeclaredTable(table) = &usage.endpoint { Some(table) } else { None }
+        });
         let define = |table: &String| {
-            let definition = catalog.topic_of_table(table).and_then(|(topic, schema)| sql::generated_table(table, &self.pattern.kafka_name(topic), schema));
-            definition.map(|text| text + "\n").ok_or_else(|| anyhow::anyhow!("the columns of the generated table `{table}` are not known; run `flinkform pull-schemas`"))
+            let definition = catalog
+                .topic_of_table(table)
+                .and_then(|(topic, schema)| sql::generated_table(table, &self.pattern.kafka_name(topic), schema));
+            definition.map(|text| text + "\n").ok_or_else(|| {
+                anyhow::anyhow!(
+                    "the columns of the generated table `{table}` are not known; run `flinkform pull-schemas`"
+                )
+            })
         };
         undeclared.filter(|_| self.generate_tables()).collect::<BTreeSet<_>>().into_iter().map(define).collect()
     }
@@ -174,7 +182,10 @@ impl Resolver<'_> {
         secrets::remember_options(&rendered.text);
 
         let generate_tables = manifest.generate_tables.unwrap_or(app.manifest.generate_tables);
-        let script = self.script(rendered.text, sql::Setting { generate_tables, catalog: &surroundings.catalog, pattern: Some(&pattern) });
+        let script = self.script(
+            rendered.text,
+            sql::Setting { generate_tables, catalog: &surroundings.catalog, pattern: Some(&pattern) },
+        );
         let is_whole = rendered.errors.is_empty() && !files.is_empty();
         let mut deployment = DesiredDeployment {
             project: self.project.manifest.project.as_str().into(),
@@ -204,8 +215,17 @@ impl Resolver<'_> {
 
     fn script(&self, sql: String, setting: sql::Setting) -> Arc<Script> {
         let names_topics = !setting.catalog.topics().is_empty() && sql.contains("'topic'");
-        let pattern = setting.pattern.filter(|_| names_topics).map(|pattern| pattern.kafka_name("")).unwrap_or_default();
-        let key = text::digest([sql.as_bytes(), &[setting.generate_tables.into()], setting.catalog.fingerprint().as_bytes(), pattern.as_bytes()], 32);
+        let pattern =
+            setting.pattern.filter(|_| names_topics).map(|pattern| pattern.kafka_name("")).unwrap_or_default();
+        let key = text::digest(
+            [
+                sql.as_bytes(),
+                &[setting.generate_tables.into()],
+                setting.catalog.fingerprint().as_bytes(),
+                pattern.as_bytes(),
+            ],
+            32,
+        );
         let slot = Arc::clone(self.scripts.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
         Arc::clone(slot.get_or_init(|| Arc::new(sql::check(sql, setting))))
     }

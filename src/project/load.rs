@@ -10,8 +10,8 @@ use rayon::prelude::*;
 use super::desired::Surroundings;
 use super::history::{History, RevisionError};
 use super::manifest::{
-    ADOPTED_FILE, ADOPTED_FORMAT, APP_FILE, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, EnvironmentManifest, PROJECT_FILE,
-    PROJECT_FORMAT, ProjectManifest,
+    ADOPTED_FILE, ADOPTED_FORMAT, APP_FILE, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, EnvironmentManifest,
+    PROJECT_FILE, PROJECT_FORMAT, ProjectManifest,
 };
 use super::naming::TopicPattern;
 use super::pulled;

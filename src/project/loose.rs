@@ -14,7 +14,8 @@ pub fn check_loose(file: &Arc<SourceFile>) -> Vec<Diagnostic> {
     let rendered =
         render(std::slice::from_ref(file), &Scope { environment: "a loose script", variables: &[], pattern: &pattern });
     crate::secrets::remember_options(&rendered.text);
-    let script = sql::check(rendered.text, sql::Setting { generate_tables: false, catalog: Catalog::empty(), pattern: None });
+    let script =
+        sql::check(rendered.text, sql::Setting { generate_tables: false, catalog: Catalog::empty(), pattern: None });
     let is_whole = rendered.errors.is_empty();
     let counts = |finding: &&sql::Finding| !script.overrules(finding) && (is_whole || finding.holds_despite_holes());
     let found = script.findings.iter().filter(counts).map(|finding| place(finding, &rendered.map));

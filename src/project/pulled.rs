@@ -63,21 +63,43 @@ pub fn read(tree: &dyn Tree, environment: &str) -> Result<Surroundings, Vec<Diag
     let mut topics = Topics::new();
     for (name, PulledTopic { key, value, compacted }) in pulled.topics {
         let file = optional(schema_path(environment, &name))?;
-        if let Some((error, file)) = file.as_ref().and_then(|file| Some((serde_json::from_str::<serde::de::IgnoredAny>(&file.text).err()?, file))) {
-            let diagnostic = Diagnostic::new(Rule::InvalidValue, format!("this Avro schema is not valid JSON: {error}"));
-            return Err(vec![diagnostic.at(file.at_line(error.line())).hint("delete it, and run `flinkform pull-schemas`")]);
+        if let Some((error, file)) = file
+            .as_ref()
+            .and_then(|file| Some((serde_json::from_str::<serde::de::IgnoredAny>(&file.text).err()?, file)))
+        {
+            let diagnostic =
+                Diagnostic::new(Rule::InvalidValue, format!("this Avro schema is not valid JSON: {error}"));
+            return Err(vec![
+                diagnostic.at(file.at_line(error.line())).hint("delete it, and run `flinkform pull-schemas`"),
+            ]);
         }
-        topics.insert(name, Arc::new(TopicSchema { key, value, compacted, version: None, avro: file.map(|file| file.text.clone()) }));
+        topics.insert(
+            name,
+            Arc::new(TopicSchema { key, value, compacted, version: None, avro: file.map(|file| file.text.clone()) }),
+        );
     }
-    Ok(Surroundings { pattern: pulled.topic_pattern.and_then(|pattern| TopicPattern::new(&pattern, environment)), catalog: Catalog::new(topics) })
+    Ok(Surroundings {
+        pattern: pulled.topic_pattern.and_then(|pattern| TopicPattern::new(&pattern, environment)),
+        catalog: Catalog::new(topics),
+    })
 }
 
 /// The paths and contents that [`read`] reads back.
-pub fn files(environment: &str, pattern: Option<&TopicPattern>, topics: &Topics) -> anyhow::Result<Vec<(String, String)>> {
+pub fn files(
+    environment: &str,
+    pattern: Option<&TopicPattern>,
+    topics: &Topics,
+) -> anyhow::Result<Vec<(String, String)>> {
     // The names come from the platform, and become paths.
     let topics = || topics.iter().filter(|(name, _)| is_topic_name(name));
-    let entries = topics().map(|(name, topic)| (name.clone(), PulledTopic { key: topic.key, value: topic.value, compacted: topic.compacted }));
-    let index = Pulled { version: 1, topic_pattern: pattern.map(|pattern| pattern.kafka_name("{topic}")), topics: entries.collect() };
+    let entries = topics().map(|(name, topic)| {
+        (name.clone(), PulledTopic { key: topic.key, value: topic.value, compacted: topic.compacted })
+    });
+    let index = Pulled {
+        version: 1,
+        topic_pattern: pattern.map(|pattern| pattern.kafka_name("{topic}")),
+        topics: entries.collect(),
+    };
     let index = format!("# Written by `flinkform pull-schemas`.\n{}", serde_yaml::to_string(&index)?);
     let schema = |(name, topic): (&String, &Arc<TopicSchema>)| {
         let schema: serde_json::Value = serde_json::from_str(topic.avro.as_ref()?).ok()?;

@@ -135,7 +135,7 @@ pub enum SetOperator {
     Except,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Select {
     /// The `SELECT` keyword.
     pub span: Span,
@@ -328,6 +328,20 @@ impl Expr {
             ExprKind::Call(call) if call.name.text == name => Some(call),
             _ => None,
         }
+    }
+}
+
+impl Query {
+    /// `TABLE t`, which is `SELECT * FROM t`.
+    pub fn all_of(table: TableName, span: Span) -> Self {
+        let first = Relation { span: table.name.span, kind: RelationKind::Table { table, as_of: None }, alias: None };
+        let select = Select {
+            span,
+            items: vec![Item::Star { qualifier: Vec::new(), span }],
+            from: Some(From { first, joins: Vec::new() }),
+            ..Select::default()
+        };
+        Self { with: Vec::new(), body: Body::Select(Box::new(select)), order_by: Vec::new(), limit: None }
     }
 }
 

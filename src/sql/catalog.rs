@@ -53,12 +53,15 @@ impl Catalog {
     pub fn new(topics: Topics) -> Self {
         let fingerprint = crate::text::digest(topics.iter().map(|topic| format!("{topic:?}")), 32);
         let mut by_table: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        topics.keys().for_each(|topic| by_table.entry(crate::project::table_name(topic)).or_default().push(topic.clone()));
+        topics
+            .keys()
+            .for_each(|topic| by_table.entry(crate::project::table_name(topic)).or_default().push(topic.clone()));
         Self { topics, by_table, fingerprint }
     }
 
     pub fn empty() -> &'static Self {
-        static EMPTY: Catalog = Catalog { topics: BTreeMap::new(), by_table: BTreeMap::new(), fingerprint: String::new() };
+        static EMPTY: Catalog =
+            Catalog { topics: BTreeMap::new(), by_table: BTreeMap::new(), fingerprint: String::new() };
         &EMPTY
     }
 

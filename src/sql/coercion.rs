@@ -11,7 +11,13 @@ impl Kind {
     pub fn family(&self) -> char {
         match self {
             Self::Boolean => 'B',
-            Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt | Self::Float | Self::Double | Self::Decimal(..) => 'N',
+            Self::TinyInt
+            | Self::SmallInt
+            | Self::Int
+            | Self::BigInt
+            | Self::Float
+            | Self::Double
+            | Self::Decimal(..) => 'N',
             Self::Char(_) | Self::VarChar(_) => 'S',
             Self::Binary(_) | Self::VarBinary(_) => 'Y',
             Self::Date => 'D',
@@ -65,11 +71,17 @@ impl Kind {
     }
 
     pub fn length(&self) -> Option<u32> {
-        if let Self::Char(length) | Self::VarChar(length) | Self::Binary(length) | Self::VarBinary(length) = self { Some(*length) } else { None }
+        if let Self::Char(length) | Self::VarChar(length) | Self::Binary(length) | Self::VarBinary(length) = self {
+            Some(*length)
+        } else {
+            None
+        }
     }
 
     fn width(&self) -> Option<usize> {
-        [Self::TinyInt, Self::SmallInt, Self::Int, Self::BigInt, Self::Float, Self::Double].iter().position(|number| number == self)
+        [Self::TinyInt, Self::SmallInt, Self::Int, Self::BigInt, Self::Float, Self::Double]
+            .iter()
+            .position(|number| number == self)
     }
 
     /// Whether both are the same kind of container, with parts that go together.
@@ -77,7 +89,9 @@ impl Kind {
         match (self, other) {
             (Self::Array(a), Self::Array(b)) | (Self::Multiset(a), Self::Multiset(b)) => goes(&a.kind, &b.kind),
             (Self::Map(a, c), Self::Map(b, d)) => goes(&a.kind, &b.kind) && goes(&c.kind, &d.kind),
-            (Self::Row(a), Self::Row(b)) => a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| goes(&a.data_type.kind, &b.data_type.kind)),
+            (Self::Row(a), Self::Row(b)) => {
+                a.len() == b.len() && a.iter().zip(b.iter()).all(|(a, b)| goes(&a.data_type.kind, &b.data_type.kind))
+            }
             _ => false,
         }
     }
@@ -89,7 +103,8 @@ impl Kind {
             (Self::Decimal(..), Self::Decimal(..) | Self::Float | Self::Double) => true,
             (number, Self::Decimal(..)) => number.family() == 'N',
             (Self::VarChar(_), Self::Char(_)) | (Self::VarBinary(_), Self::Binary(_)) => false,
-            (Self::Timestamp(_), Self::Date | Self::Time(_) | Self::TimestampLtz(_)) | (Self::TimestampLtz(_), Self::Timestamp(_)) => true,
+            (Self::Timestamp(_), Self::Date | Self::Time(_) | Self::TimestampLtz(_))
+            | (Self::TimestampLtz(_), Self::Timestamp(_)) => true,
             _ if self.family() == 'N' => self.width().zip(sink.width()).is_some_and(|(own, wanted)| own <= wanted),
             _ if "AUPR".contains(self.family()) => self.has_parts_like(sink, Self::fits),
             _ => self.family() == sink.family(),
@@ -139,9 +154,13 @@ pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
         (Kind::Unknown, _) | (_, Kind::Unknown) => Kind::Unknown,
         (Kind::Null, other) | (other, Kind::Null) => other.clone(),
         (x, y) if x == y => x.clone(),
-        (Kind::Decimal(..), Kind::Float | Kind::Double) | (Kind::Float | Kind::Double, Kind::Decimal(..)) => Kind::Double,
+        (Kind::Decimal(..), Kind::Float | Kind::Double) | (Kind::Float | Kind::Double, Kind::Decimal(..)) => {
+            Kind::Double
+        }
         (x, y) if x.width().is_some() && y.width().is_some() => std::cmp::max_by_key(x, y, |kind| kind.width()).clone(),
-        (x, y) if let Some(((p1, s1), (p2, s2))) = x.digits().zip(y.digits()) => decimal(p1.saturating_sub(s1).max(p2.saturating_sub(s2)) + s1.max(s2), s1.max(s2)),
+        (x, y) if let Some(((p1, s1), (p2, s2))) = x.digits().zip(y.digits()) => {
+            decimal(p1.saturating_sub(s1).max(p2.saturating_sub(s2)) + s1.max(s2), s1.max(s2))
+        }
         (x, y) if x.is_of("S") && y.is_of("S") => Kind::VarChar(x.length().max(y.length())?),
         (x, y) if x.is_of("Y") && y.is_of("Y") => Kind::VarBinary(x.length().max(y.length())?),
         (Kind::Time(p), Kind::Time(q)) => Kind::Time(*p.max(q)),
@@ -151,7 +170,9 @@ pub fn common(a: &DataType, b: &DataType) -> Option<DataType> {
         (Kind::Multiset(x), Kind::Multiset(y)) => Kind::Multiset(of(x, y)?),
         (Kind::Map(k1, v1), Kind::Map(k2, v2)) => Kind::Map(of(k1, k2)?, of(v1, v2)?),
         (Kind::Row(x), Kind::Row(y)) if x.len() == y.len() => {
-            let field = |(x, y): (&Field, &Field)| Some(Field { name: x.name.clone(), data_type: common(&x.data_type, &y.data_type)? });
+            let field = |(x, y): (&Field, &Field)| {
+                Some(Field { name: x.name.clone(), data_type: common(&x.data_type, &y.data_type)? })
+            };
             Kind::Row(x.iter().zip(y.iter()).map(field).collect::<Option<_>>()?)
         }
         _ => return None,

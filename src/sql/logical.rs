@@ -43,21 +43,52 @@ pub struct Node {
 
 pub enum Op {
     /// Physical columns, then metadata columns.
-    Scan { table: Rc<Table>, columns: Vec<Column> },
-    Project { input: Node, items: Vec<(Column, Scalar)> },
-    Filter { input: Node, conjuncts: Vec<Scalar> },
+    Scan {
+        table: Rc<Table>,
+        columns: Vec<Column>,
+    },
+    Project {
+        input: Node,
+        items: Vec<(Column, Scalar)>,
+    },
+    Filter {
+        input: Node,
+        conjuncts: Vec<Scalar>,
+    },
     Join(Join),
     Aggregate(Aggregate),
     /// A window table function, which adds the window's start, end and time.
-    Window { input: Node, window: Window, bounds: [Column; 3] },
+    Window {
+        input: Node,
+        window: Window,
+        bounds: [Column; 3],
+    },
     Over(Over),
-    Sort { input: Node, keys: Vec<SortKey>, limit: Option<String> },
+    Sort {
+        input: Node,
+        keys: Vec<SortKey>,
+        limit: Option<String>,
+    },
     /// Each input is a projection to `columns`.
-    Union { inputs: Vec<Node>, columns: Vec<Column> },
-    Unnest { input: Node, array: Scalar, columns: Vec<Column>, conjuncts: Vec<Scalar>, is_outer: bool },
+    Union {
+        inputs: Vec<Node>,
+        columns: Vec<Column>,
+    },
+    Unnest {
+        input: Node,
+        array: Scalar,
+        columns: Vec<Column>,
+        conjuncts: Vec<Scalar>,
+        is_outer: bool,
+    },
     Match(Match),
     /// Something whose operators are not modelled.
-    Opaque { inputs: Vec<Node>, columns: Vec<Column>, what: &'static str, updates: Updates },
+    Opaque {
+        inputs: Vec<Node>,
+        columns: Vec<Column>,
+        what: &'static str,
+        updates: Updates,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -131,10 +162,12 @@ pub struct Over {
     pub input: Node,
     pub calls: Vec<(Column, AggregateCall)>,
     pub window: OverWindow,
-    /// The first and last row number that a filter lets through, which makes it a Top-N.
+    /// The first and last row number that a filter lets through, which makes it a Top-N. The last is NULL if there is none.
     pub ranks: Option<(i64, Scalar)>,
     /// Whether Flink projects its input first, as it does for a select list with any expression in it.
     pub prunes: bool,
+    /// The expressions beside it in the select list.
+    pub expressions: Vec<Scalar>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -186,9 +219,10 @@ impl Node {
             Op::Filter { input, .. } | Op::Sort { input, .. } => input.columns(),
             Op::Join(Join { sides: [left, _], kind: JoinKind::Semi | JoinKind::Anti, .. }) => left.columns(),
             Op::Join(Join { sides: [left, right], .. }) => then(left.columns(), &mut right.columns().iter()),
-            Op::Aggregate(Aggregate { keys, calls, window, .. }) => {
-                then(of(keys), &mut calls.iter().map(|(column, _)| column).chain(window.iter().flat_map(|window| &window.properties)))
-            }
+            Op::Aggregate(Aggregate { keys, calls, window, .. }) => then(
+                of(keys),
+                &mut calls.iter().map(|(column, _)| column).chain(window.iter().flat_map(|window| &window.properties)),
+            ),
             Op::Window { input, bounds, .. } => then(input.columns(), &mut bounds.iter()),
             Op::Over(Over { input, calls, .. }) => then(input.columns(), &mut calls.iter().map(|(column, _)| column)),
             Op::Unnest { input, columns, .. } => then(input.columns(), &mut columns.iter()),

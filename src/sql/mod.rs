@@ -5,25 +5,25 @@
 
 mod analyse;
 mod ast;
+mod catalog;
 mod coercion;
 mod logical;
-mod scalar;
-mod stream;
-mod tables;
-mod catalog;
 mod overrule;
 mod parse;
 pub mod regions;
 mod resume;
+mod scalar;
+mod stream;
+mod tables;
 mod types;
 mod usage;
 
 use std::collections::BTreeSet;
 
 pub use self::analyse::Setting;
-pub use self::tables::generated::definition as generated_table;
 pub use self::catalog::{Catalog, Encoding, TopicSchema, Topics};
 pub use self::resume::{Job, Judgement, Verdict, judge, reset_cost};
+pub use self::tables::generated::definition as generated_table;
 pub use self::usage::{Endpoint, Role, Use};
 use crate::diagnostic::Rule;
 use crate::source::Span;

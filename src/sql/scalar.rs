@@ -81,7 +81,8 @@ impl Scalar {
     }
 
     pub fn condition(name: &str, args: Vec<Self>) -> Self {
-        let (span, nullable) = (args.first().map(|arg| arg.span).unwrap_or_default(), args.iter().any(|arg| arg.data_type.nullable));
+        let (span, nullable) =
+            (args.first().map(|arg| arg.span).unwrap_or_default(), args.iter().any(|arg| arg.data_type.nullable));
         Self::call(name, args, Kind::Boolean.nullable_if(nullable), span)
     }
 
@@ -139,7 +140,12 @@ impl Scalar {
     pub fn replace(&self, replacement: &mut impl FnMut(&Self) -> Option<Self>) -> Self {
         match (replacement(self), &self.form) {
             (Some(replaced), _) => replaced,
-            (None, Form::Call(name, args)) => Self::call(name, args.iter().map(|arg| arg.replace(replacement)).collect(), self.data_type.clone(), self.span),
+            (None, Form::Call(name, args)) => Self::call(
+                name,
+                args.iter().map(|arg| arg.replace(replacement)).collect(),
+                self.data_type.clone(),
+                self.span,
+            ),
             (None, _) => self.clone(),
         }
     }
@@ -158,5 +164,15 @@ fn is_typed_by_name(name: &str) -> bool {
 
 pub fn is_volatile(function: &str) -> bool {
     function.starts_with("CURRENT_")
-        || matches!(function, "?" | "NOW" | "PROCTIME" | "LOCALTIME" | "LOCALTIMESTAMP" | "UNIX_TIMESTAMP" | "UUID" | "RAND" | "RAND_INTEGER")
+        || matches!(
+            function,
+            "?" | "NOW"
+                | "PROCTIME"
+                | "LOCALTIME"
+                | "LOCALTIMESTAMP"
+                | "UNIX_TIMESTAMP"
+                | "UUID"
+                | "RAND"
+                | "RAND_INTEGER"
+        )
 }

@@ -21,7 +21,12 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let on_site = crate::pipeline::on_site(&project, &client, &selection).await?;
     let mut page = Page::default();
     for (name, environment) in &on_site.site.environments {
-        let needs = on_site.desired.iter().flat_map(|app| &app.deployments).filter(|wanted| wanted.environment == *name).flat_map(|wanted| &wanted.needs);
+        let needs = on_site
+            .desired
+            .iter()
+            .flat_map(|app| &app.deployments)
+            .filter(|wanted| wanted.environment == *name)
+            .flat_map(|wanted| &wanted.needs);
         let (mut topics, missing) = observe::schemas(&client, environment, needs).await?;
         missing.iter().for_each(|topic| console::warn(&format!("no schema could be read for `{topic}` in {name}")));
 

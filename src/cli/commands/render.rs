@@ -24,23 +24,43 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let (selection, workspace) = (args.selection.selection(), context.workspace(args.revision.as_deref())?);
     let (project, mut desired) = workspace.desired(&selection)?;
     let lacks_pattern = |desired: &[crate::project::DesiredApp]| {
-        desired.iter().flat_map(|app| &app.deployments).any(|wanted| wanted.names_kafka_topics && project.surroundings[&wanted.environment].pattern.is_none())
+        desired
+            .iter()
+            .flat_map(|app| &app.deployments)
+            .any(|wanted| wanted.names_kafka_topics && project.surroundings[&wanted.environment].pattern.is_none())
     };
     if lacks_pattern(&desired) && context.has_platform() {
         desired = crate::pipeline::on_site(&project, &context.client(4).await?, &selection).await?.desired;
     } else if lacks_pattern(&desired) {
-        console::warn("the Kafka names are stand-ins; set `topicPattern`, run `flinkform pull-schemas`, or connect to the platform");
+        console::warn(
+            "the Kafka names are stand-ins; set `topicPattern`, run `flinkform pull-schemas`, or connect to the platform",
+        );
     }
 
     let deployments = desired.iter().flat_map(|app| &app.deployments).collect_vec();
     let [deployment] = deployments.as_slice() else {
-        let choices = deployments.iter().map(|wanted| format!("--app {} --env {}", wanted.app.short_name(), wanted.environment));
-        bail!("select one deployment; {}", if deployments.is_empty() { "these options select none".to_owned() } else { format!("there are {}", quoted_list(choices)) })
+        let choices =
+            deployments.iter().map(|wanted| format!("--app {} --env {}", wanted.app.short_name(), wanted.environment));
+        bail!(
+            "select one deployment; {}",
+            if deployments.is_empty() {
+                "these options select none".to_owned()
+            } else {
+                format!("there are {}", quoted_list(choices))
+            }
+        )
     };
     if !deployment.is_whole {
-        return Err(Rejected(desired.iter().flat_map(|app| app.diagnostics()).filter(|found| found.is_error()).cloned().collect()).into());
+        return Err(Rejected(
+            desired.iter().flat_map(|app| app.diagnostics()).filter(|found| found.is_error()).cloned().collect(),
+        )
+        .into());
     }
-    let tables = if args.with_tables { deployment.generated_tables(&project.surroundings[&deployment.environment].catalog)? } else { String::new() };
+    let tables = if args.with_tables {
+        deployment.generated_tables(&project.surroundings[&deployment.environment].catalog)?
+    } else {
+        String::new()
+    };
     console::out(Page::default().put(PLAIN, tables + &deployment.script.text));
     Ok(Exit::Done)
 }

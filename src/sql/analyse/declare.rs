@@ -27,7 +27,12 @@ impl<'a> Analyser<'a> {
         let name = &written.name;
         if self.tables.contains_key(&name.text) {
             if !written.if_not_exists {
-                self.error_with_hint(Rule::DuplicateName, name.span, format!("the table `{}` is declared twice", name.text), "remove one, or rename it");
+                self.error_with_hint(
+                    Rule::DuplicateName,
+                    name.span,
+                    format!("the table `{}` is declared twice", name.text),
+                    "remove one, or rename it",
+                );
             }
             return;
         }
@@ -69,15 +74,26 @@ impl<'a> Analyser<'a> {
     }
 
     fn merge_columns(&mut self, written: &CreateTable, table: &mut Table) {
-        let overwrites = |feature| written.like.as_ref().is_some_and(|like| like.merge_of(feature) == Merge::Overwriting);
-        let mut positions: HashMap<String, usize> = table.columns.iter().enumerate().map(|(at, column)| (column.name.text.clone(), at)).collect();
+        let overwrites =
+            |feature| written.like.as_ref().is_some_and(|like| like.merge_of(feature) == Merge::Overwriting);
+        let mut positions: HashMap<String, usize> =
+            table.columns.iter().enumerate().map(|(at, column)| (column.name.text.clone(), at)).collect();
         for column in &written.columns {
             let at = *positions.entry(column.name.text.clone()).or_insert(table.columns.len());
             match (table.columns.get(at).map(|earlier| &earlier.kind), &column.kind) {
                 (None, _) => table.columns.push(column.clone()),
-                (Some(ColumnKind::Computed { .. }), ColumnKind::Computed { .. }) if overwrites(Feature::Generated) => table.columns[at] = column.clone(),
-                (Some(ColumnKind::Metadata { .. }), ColumnKind::Metadata { .. }) if overwrites(Feature::Metadata) => table.columns[at] = column.clone(),
-                _ => self.error_with_hint(Rule::DuplicateName, column.name.span, format!("`{}` has two columns called `{}`", table.name.text, column.name.text), "remove one, or rename it"),
+                (Some(ColumnKind::Computed { .. }), ColumnKind::Computed { .. }) if overwrites(Feature::Generated) => {
+                    table.columns[at] = column.clone()
+                }
+                (Some(ColumnKind::Metadata { .. }), ColumnKind::Metadata { .. }) if overwrites(Feature::Metadata) => {
+                    table.columns[at] = column.clone()
+                }
+                _ => self.error_with_hint(
+                    Rule::DuplicateName,
+                    column.name.span,
+                    format!("`{}` has two columns called `{}`", table.name.text, column.name.text),
+                    "remove one, or rename it",
+                ),
             }
         }
         let mut keys = HashSet::new();
@@ -85,15 +101,27 @@ impl<'a> Analyser<'a> {
             if let ColumnKind::Metadata { key, .. } = &column.kind
                 && !keys.insert(key)
             {
-                self.error_with_hint(Rule::Metadata, column.name.span, format!("two columns read the metadata `{key}`"), "make the second a computed column");
+                self.error_with_hint(
+                    Rule::Metadata,
+                    column.name.span,
+                    format!("two columns read the metadata `{key}`"),
+                    "make the second a computed column",
+                );
             }
         }
     }
 
     fn merge_options(&mut self, written: &CreateTable, table: &mut Table) {
         let only_adds = written.like.as_ref().is_some_and(|like| like.merge_of(Feature::Options) == Merge::Including);
-        if let Some(option) = written.options.iter().find(|option| only_adds && table.options.contains_key(&option.key.text)) {
-            self.error_with_hint(Rule::DuplicateName, option.key.span, format!("the option `{}` is inherited already", option.key.text), "add OVERWRITING OPTIONS to the LIKE clause");
+        if let Some(option) =
+            written.options.iter().find(|option| only_adds && table.options.contains_key(&option.key.text))
+        {
+            self.error_with_hint(
+                Rule::DuplicateName,
+                option.key.span,
+                format!("the option `{}` is inherited already", option.key.text),
+                "add OVERWRITING OPTIONS to the LIKE clause",
+            );
         }
         table.set_options(&written.options);
     }
@@ -101,21 +129,50 @@ impl<'a> Analyser<'a> {
     fn primary_key(&mut self, written: &CreateTable, table: &mut Table) {
         for key in &written.primary_keys {
             if !table.primary_key.is_empty() {
-                self.error_with_hint(Rule::PrimaryKey, key.span, format!("`{}` has a primary key already", table.name.text), "list all its columns in one PRIMARY KEY (…)");
+                self.error_with_hint(
+                    Rule::PrimaryKey,
+                    key.span,
+                    format!("`{}` has a primary key already", table.name.text),
+                    "list all its columns in one PRIMARY KEY (…)",
+                );
             } else if key.enforced {
-                self.error_with_hint(Rule::PrimaryKey, key.span, "Flink cannot enforce a primary key", "add NOT ENFORCED");
+                self.error_with_hint(
+                    Rule::PrimaryKey,
+                    key.span,
+                    "Flink cannot enforce a primary key",
+                    "add NOT ENFORCED",
+                );
             }
             table.primary_key.clone_from(&key.columns);
         }
         let mut seen = HashSet::new();
         for name in &table.primary_key {
             match table.columns.iter_mut().find(|column| column.name.text == name.text).map(|column| &mut column.kind) {
-                _ if !seen.insert(&name.text) => self.error_with_hint(Rule::PrimaryKey, name.span, format!("`{}` is in the primary key twice", name.text), "remove one"),
+                _ if !seen.insert(&name.text) => self.error_with_hint(
+                    Rule::PrimaryKey,
+                    name.span,
+                    format!("`{}` is in the primary key twice", name.text),
+                    "remove one",
+                ),
                 Some(ColumnKind::Physical(data_type)) => data_type.nullable = false,
-                Some(_) => self.error_with_hint(Rule::PrimaryKey, name.span, format!("the key column `{}` is computed or metadata", name.text), "a primary key takes only physical columns"),
+                Some(_) => self.error_with_hint(
+                    Rule::PrimaryKey,
+                    name.span,
+                    format!("the key column `{}` is computed or metadata", name.text),
+                    "a primary key takes only physical columns",
+                ),
                 None => {
-                    let finding = Finding::new(Rule::PrimaryKey, name.span, format!("the primary key names `{}`, which is no column of `{}`", name.text, table.name.text));
-                    self.report(finding.maybe_hint(suggest(&name.text, table.columns.iter().map(|column| column.name.text.as_str()))));
+                    let finding = Finding::new(
+                        Rule::PrimaryKey,
+                        name.span,
+                        format!("the primary key names `{}`, which is no column of `{}`", name.text, table.name.text),
+                    );
+                    self.report(
+                        finding.maybe_hint(suggest(
+                            &name.text,
+                            table.columns.iter().map(|column| column.name.text.as_str()),
+                        )),
+                    );
                 }
             }
         }
@@ -123,44 +180,79 @@ impl<'a> Analyser<'a> {
 
     /// Returns the scope of all the table's columns.
     fn compute(&mut self, written: &'a CreateTable, table: &Table, computed: &mut Computed) -> Scope<'static> {
-        if table.watermark.is_none() && written.watermarks.is_empty() && written.columns.iter().all(|column| !matches!(column.kind, ColumnKind::Computed { .. })) {
+        if table.watermark.is_none()
+            && written.watermarks.is_empty()
+            && written.columns.iter().all(|column| !matches!(column.kind, ColumnKind::Computed { .. }))
+        {
             return Scope::default();
         }
         let stored = table.columns.iter().filter_map(|column| match &column.kind {
-            ColumnKind::Physical(data_type) | ColumnKind::Metadata { data_type, .. } => Some(self.column(column.name.text.as_str(), data_type.clone())),
+            ColumnKind::Physical(data_type) | ColumnKind::Metadata { data_type, .. } => {
+                Some(self.column(column.name.text.as_str(), data_type.clone()))
+            }
             ColumnKind::Computed { .. } => None,
         });
         let mut scope = Scope::of(stored.collect());
         computed.inputs.extend(scope.columns().map(|column| (column.id, Rc::clone(&column.name))));
         for column in &written.columns {
             if let ColumnKind::Computed { expr, .. } = &column.kind {
-                computed.values.insert(column.name.text.clone(), self.expr(expr, &mut Place::in_clause(&scope, "a computed column")));
+                computed.values.insert(
+                    column.name.text.clone(),
+                    self.expr(expr, &mut Place::in_clause(&scope, "a computed column")),
+                );
             }
         }
-        let columns = computed.values.iter().map(|(name, value)| self.column(name.as_str(), value.data_type.clone())).collect();
+        let columns =
+            computed.values.iter().map(|(name, value)| self.column(name.as_str(), value.data_type.clone())).collect();
         _ = scope.add(Relation { alias: None, columns });
         scope
     }
 
     fn watermark(&mut self, written: &'a CreateTable, table: &mut Table, scope: &Scope) {
-        let overwrites = written.like.as_ref().is_some_and(|like| like.merge_of(Feature::Watermarks) == Merge::Overwriting);
+        let overwrites =
+            written.like.as_ref().is_some_and(|like| like.merge_of(Feature::Watermarks) == Merge::Overwriting);
         for (position, watermark) in written.watermarks.iter().enumerate() {
             let Some(column) = scope.named(&watermark.column.text, 0..scope.relation_count()).next() else {
-                let finding = Finding::new(Rule::Watermark, watermark.column.span, format!("the watermark is for `{}`, which is no column of `{}`", watermark.column.text, table.name.text));
-                return self.report(finding.maybe_hint(suggest(&watermark.column.text, table.columns.iter().map(|column| column.name.text.as_str()))));
+                let finding = Finding::new(
+                    Rule::Watermark,
+                    watermark.column.span,
+                    format!(
+                        "the watermark is for `{}`, which is no column of `{}`",
+                        watermark.column.text, table.name.text
+                    ),
+                );
+                return self.report(finding.maybe_hint(suggest(
+                    &watermark.column.text,
+                    table.columns.iter().map(|column| column.name.text.as_str()),
+                )));
             };
-            let (kind, value) = (&column.data_type.kind, self.expr(&watermark.expr, &mut Place::in_clause(scope, "a watermark")));
-            let is_proctime = table.columns.iter().any(|own| own.name.text == *column.name && matches!(&own.kind, ColumnKind::Computed { expr, .. } if expr.as_call("PROCTIME").is_some()));
+            let (kind, value) =
+                (&column.data_type.kind, self.expr(&watermark.expr, &mut Place::in_clause(scope, "a watermark")));
+            let is_proctime = table.columns.iter().any(|own| {
+                own.name.text == *column.name
+                    && matches!(&own.kind, ColumnKind::Computed { expr, .. } if expr.as_call("PROCTIME").is_some())
+            });
             let (message, hint) = match kind {
-                _ if table.watermark.is_some() && (position > 0 || !overwrites) => (format!("`{}` has a watermark already", table.name.text), "keep one"),
+                _ if table.watermark.is_some() && (position > 0 || !overwrites) => {
+                    (format!("`{}` has a watermark already", table.name.text), "keep one")
+                }
                 _ if is_proctime => ("processing time has no watermark".to_owned(), "remove it"),
-                Kind::Timestamp(4..) | Kind::TimestampLtz(4..) => (format!("a watermark needs a precision of at most 3, and `{}` is {kind}", column.name), "declare it as TIMESTAMP(3)"),
+                Kind::Timestamp(4..) | Kind::TimestampLtz(4..) => (
+                    format!("a watermark needs a precision of at most 3, and `{}` is {kind}", column.name),
+                    "declare it as TIMESTAMP(3)",
+                ),
                 _ if !kind.is_of("ML") => {
                     // Its expression's own error would only repeat this one.
                     self.out.findings.retain(|finding| !watermark.source.range().contains(&finding.span.start));
-                    (format!("a watermark needs a timestamp, and `{}` is {kind}", column.name), "add a computed column such as `ts AS TO_TIMESTAMP_LTZ(millis, 3)`")
+                    (
+                        format!("a watermark needs a timestamp, and `{}` is {kind}", column.name),
+                        "add a computed column such as `ts AS TO_TIMESTAMP_LTZ(millis, 3)`",
+                    )
                 }
-                _ if kind.is_known() && !value.kind().is_of(&kind.family().to_string()) => (format!("the watermark is {}, and its column is {kind}", value.kind()), "write it as the column minus an interval"),
+                _ if kind.is_known() && !value.kind().is_of(&kind.family().to_string()) => (
+                    format!("the watermark is {}, and its column is {kind}", value.kind()),
+                    "write it as the column minus an interval",
+                ),
                 _ => {
                     table.watermark = Some(watermark.clone());
                     continue;

@@ -21,7 +21,12 @@ impl<'a> Analyser<'a> {
         let start = scope.relation_count();
         let mut node = self.add_relation(&from.first, select, scope);
         if let RelationKind::Table { as_of: Some(time), .. } = &from.first.kind {
-            self.error_with_hint(Rule::NotInStreaming, time.span, "FOR SYSTEM_TIME belongs on the right side of a join", "swap the two tables");
+            self.error_with_hint(
+                Rule::NotInStreaming,
+                time.span,
+                "FOR SYSTEM_TIME belongs on the right side of a join",
+                "swap the two tables",
+            );
         }
         for (position, join) in from.joins.iter().enumerate() {
             let middle = scope.relation_count();
@@ -32,7 +37,8 @@ impl<'a> Analyser<'a> {
             let as_of = if let RelationKind::Table { as_of, .. } = &join.right.kind { as_of.as_ref() } else { None };
             let as_of = as_of.map(|time| self.expr(time, &mut Place::in_clause(scope, "FOR SYSTEM_TIME")));
             let right = self.add_relation(&join.right, select, scope);
-            let (conjuncts, subqueries) = self.join_condition(join, [start..middle, middle..scope.relation_count()], scope);
+            let (conjuncts, subqueries) =
+                self.join_condition(join, [start..middle, middle..scope.relation_count()], scope);
             if matches!(join.kind, JoinKind::Right | JoinKind::Full) {
                 scope.pad(start..middle);
             }
@@ -41,12 +47,26 @@ impl<'a> Analyser<'a> {
             }
             let has_ttl = |relation: &ast::Relation| name_of(relation).is_some_and(|name| expires(select, &name.text));
             let expires = [position == 0 && has_ttl(&from.first), has_ttl(&join.right)];
-            node = Node::new(join.right.span, Op::Join(Join { sides: [subquery::attach(node, subqueries), right], kind: join.kind, conjuncts, as_of, expires }));
+            node = Node::new(
+                join.right.span,
+                Op::Join(Join {
+                    sides: [subquery::attach(node, subqueries), right],
+                    kind: join.kind,
+                    conjuncts,
+                    as_of,
+                    expires,
+                }),
+            );
         }
         node
     }
 
-    fn join_condition(&mut self, join: &'a ast::Join, [left, right]: [std::ops::Range<usize>; 2], scope: &mut Scope) -> (Vec<Scalar>, Vec<subquery::Subquery>) {
+    fn join_condition(
+        &mut self,
+        join: &'a ast::Join,
+        [left, right]: [std::ops::Range<usize>; 2],
+        scope: &mut Scope,
+    ) -> (Vec<Scalar>, Vec<subquery::Subquery>) {
         let span = join.right.span;
         let names: Vec<Name> = match &join.condition {
             JoinCondition::None => Vec::new(),
@@ -56,7 +76,9 @@ impl<'a> Analyser<'a> {
             }
             JoinCondition::Using(names) => names.clone(),
             JoinCondition::Natural => {
-                let shared = scope.columns_of(right.clone()).filter(|column| !column.stands_for_all() && scope.named(&column.name, left.clone()).next().is_some());
+                let shared = scope.columns_of(right.clone()).filter(|column| {
+                    !column.stands_for_all() && scope.named(&column.name, left.clone()).next().is_some()
+                });
                 shared.map(|column| Name { text: column.name.to_string(), span }).collect()
             }
         };
@@ -67,13 +89,21 @@ impl<'a> Analyser<'a> {
                 scope.named(&name.text, side.clone()).next().map(|column| column.at(name.span)).or_else(unknown)
             });
             let Some((a, b)) = a.zip(b) else {
-                self.error_with_hint(Rule::UnknownColumn, name.span, format!("`{}` is not on both sides of this join", name.text), "write the condition with ON");
+                self.error_with_hint(
+                    Rule::UnknownColumn,
+                    name.span,
+                    format!("`{}` is not on both sides of this join", name.text),
+                    "write the condition with ON",
+                );
                 continue;
             };
-            let checked = operators::compare(&a, &b, Kind::equates_with).map(|()| Scalar::condition("=", vec![a.clone(), b.clone()]));
+            let checked = operators::compare(&a, &b, Kind::equates_with)
+                .map(|()| Scalar::condition("=", vec![a.clone(), b.clone()]));
             conjuncts.push(self.or_unknown(checked));
             let merged = match join.kind {
-                JoinKind::Right | JoinKind::Full => Scalar::call("COALESCE", vec![a.clone(), b], a.kind().clone().nullable(), name.span),
+                JoinKind::Right | JoinKind::Full => {
+                    Scalar::call("COALESCE", vec![a.clone(), b], a.kind().clone().nullable(), name.span)
+                }
                 _ => a,
             };
             scope.merged.retain(|(earlier, _)| **earlier != name.text);
@@ -107,12 +137,28 @@ impl<'a> Analyser<'a> {
             RelationKind::Subquery { query, lateral: false } => self.query(query, scope.outer),
             RelationKind::Subquery { query, lateral: true } => {
                 let inner = self.query(query, Some(scope));
-                Node::new(span, Op::Opaque { columns: inner.columns(), inputs: vec![inner], what: "LATERAL subquery", updates: Updates::Unknown })
+                Node::new(
+                    span,
+                    Op::Opaque {
+                        columns: inner.columns(),
+                        inputs: vec![inner],
+                        what: "LATERAL subquery",
+                        updates: Updates::Unknown,
+                    },
+                )
             }
             RelationKind::Function(call) => return self.table_function(call, scope),
             RelationKind::Unnest { arrays, with_ordinality } => {
                 let (_, columns) = self.elements(arrays, *with_ordinality, span, scope);
-                Node::new(span, Op::Opaque { inputs: Vec::new(), columns, what: "UNNEST of a constant", updates: Updates::AsItsInputs })
+                Node::new(
+                    span,
+                    Op::Opaque {
+                        inputs: Vec::new(),
+                        columns,
+                        what: "UNNEST of a constant",
+                        updates: Updates::AsItsInputs,
+                    },
+                )
             }
             RelationKind::Match { input, clause } => self.match_recognize(input, clause, scope),
             RelationKind::Joined(_) => self.unknown_relation(span),
@@ -122,7 +168,15 @@ impl<'a> Analyser<'a> {
     }
 
     pub(super) fn unknown_relation(&mut self, span: Span) -> Node {
-        Node::new(span, Op::Opaque { inputs: Vec::new(), columns: vec![self.column(ALL_COLUMNS, Kind::Unknown.nullable())], what: "table expression", updates: Updates::Unknown })
+        Node::new(
+            span,
+            Op::Opaque {
+                inputs: Vec::new(),
+                columns: vec![self.column(ALL_COLUMNS, Kind::Unknown.nullable())],
+                what: "table expression",
+                updates: Updates::Unknown,
+            },
+        )
     }
 
     pub(super) fn table(&mut self, mention: &TableName) -> (Node, Vec<Column>) {
@@ -138,35 +192,63 @@ impl<'a> Analyser<'a> {
     /// The stored columns, and above them the table as it is declared.
     fn scan(&mut self, table: &Rc<Table>, span: Span) -> Node {
         if table.origin == Origin::Unknown {
-            return Node::new(span, Op::Scan { table: Rc::clone(table), columns: vec![self.column(ALL_COLUMNS, Kind::Unknown.nullable())] });
+            return Node::new(
+                span,
+                Op::Scan { table: Rc::clone(table), columns: vec![self.column(ALL_COLUMNS, Kind::Unknown.nullable())] },
+            );
         }
-        let mut stored: Vec<Column> = table.physical().map(|(name, data_type)| self.column(name.text.as_str(), data_type.clone())).collect();
-        let mut values: HashMap<Rc<str>, Scalar> = stored.iter().map(|column| (Rc::clone(&column.name), column.at(span))).collect();
+        let mut stored: Vec<Column> =
+            table.physical().map(|(name, data_type)| self.column(name.text.as_str(), data_type.clone())).collect();
+        let mut values: HashMap<Rc<str>, Scalar> =
+            stored.iter().map(|column| (Rc::clone(&column.name), column.at(span))).collect();
         for column in &table.columns {
             let ColumnKind::Metadata { data_type, key, .. } = &column.kind else { continue };
-            let delivered = connector::metadata().into_iter().find(|(name, ..)| name == key).map(|(_, kind, _)| kind.nullable_if(key == "leader-epoch"));
+            let delivered = connector::metadata()
+                .into_iter()
+                .find(|(name, ..)| name == key)
+                .map(|(_, kind, _)| kind.nullable_if(key == "leader-epoch"));
             let read = self.column(column.name.text.as_str(), delivered.unwrap_or(Kind::Unknown.nullable()));
-            values.insert(Rc::clone(&read.name), if read.data_type == *data_type { read.at(span) } else { read.at(span).cast(data_type.clone()) });
+            values.insert(
+                Rc::clone(&read.name),
+                if read.data_type == *data_type { read.at(span) } else { read.at(span).cast(data_type.clone()) },
+            );
             stored.push(read);
         }
         let computed = self.computed.get(&table.name.text).cloned().unwrap_or_default();
         let mut items = Vec::new();
         for name in table.columns.iter().map(|column| column.name.text.as_str()) {
             let stand_in = |part: &Scalar| values.get(computed.inputs.get(&part.as_column()?)?).cloned();
-            let value = computed.values.get(name).map(|value| value.replace(&mut { stand_in })).or_else(|| values.get(name).cloned());
+            let value = computed
+                .values
+                .get(name)
+                .map(|value| value.replace(&mut { stand_in }))
+                .or_else(|| values.get(name).cloned());
             let mut value = value.unwrap_or_else(|| Scalar::unknown(span));
-            if value.as_column().is_none_or(|_| computed.values.contains_key(name)) && table.watermark.as_ref().is_some_and(|watermark| watermark.column.text == name) {
+            if value.as_column().is_none_or(|_| computed.values.contains_key(name))
+                && table.watermark.as_ref().is_some_and(|watermark| watermark.column.text == name)
+            {
                 value = Scalar::call(ROWTIME, vec![value.clone()], value.data_type.clone(), span);
             }
             items.push((self.column(name, value.data_type.clone()), value));
         }
-        Node::new(span, Op::Project { input: Node::new(span, Op::Scan { table: Rc::clone(table), columns: stored }), items })
+        Node::new(
+            span,
+            Op::Project { input: Node::new(span, Op::Scan { table: Rc::clone(table), columns: stored }), items },
+        )
     }
 
-    fn unnest(&mut self, input: Node, join: &'a ast::Join, arrays: &'a [Expr], with_ordinality: bool, scope: &mut Scope) -> Node {
+    fn unnest(
+        &mut self,
+        input: Node,
+        join: &'a ast::Join,
+        arrays: &'a [Expr],
+        with_ordinality: bool,
+        scope: &mut Scope,
+    ) -> Node {
         let (span, start) = (join.right.span, scope.relation_count());
         let (array, mut columns) = self.elements(arrays, with_ordinality, span, scope);
-        if let ([only], Some(alias)) = (columns.as_mut_slice(), join.right.alias.as_ref().filter(|alias| alias.columns.is_empty()))
+        if let ([only], Some(alias)) =
+            (columns.as_mut_slice(), join.right.alias.as_ref().filter(|alias| alias.columns.is_empty()))
             && only.name.starts_with("EXPR$")
         {
             only.name = alias.name.text.as_str().into();
@@ -178,22 +260,41 @@ impl<'a> Analyser<'a> {
         Node::new(span, Op::Unnest { input, array, columns, conjuncts: Vec::new(), is_outer }).filter(conjuncts)
     }
 
-    fn elements(&mut self, arrays: &'a [Expr], with_ordinality: bool, span: Span, scope: &Scope) -> (Scalar, Vec<Column>) {
+    fn elements(
+        &mut self,
+        arrays: &'a [Expr],
+        with_ordinality: bool,
+        span: Span,
+        scope: &Scope,
+    ) -> (Scalar, Vec<Column>) {
         let mut values = self.exprs(arrays, &mut Place::in_clause(scope, "UNNEST"));
         if with_ordinality {
-            self.error_with_hint(Rule::NotInStreaming, span, "Flink 1.20 has no UNNEST … WITH ORDINALITY", "remove it; ARRAY_POSITION gives an element's place");
+            self.error_with_hint(
+                Rule::NotInStreaming,
+                span,
+                "Flink 1.20 has no UNNEST … WITH ORDINALITY",
+                "remove it; ARRAY_POSITION gives an element's place",
+            );
         }
-        let array = values.pop().filter(|_| values.is_empty() && !with_ordinality).unwrap_or_else(|| Scalar::unknown(span));
+        let array =
+            values.pop().filter(|_| values.is_empty() && !with_ordinality).unwrap_or_else(|| Scalar::unknown(span));
         let parts: Vec<(&str, DataType)> = match array.kind() {
             Kind::Array(element) | Kind::Multiset(element) => match &element.kind {
-                Kind::Row(fields) => fields.iter().map(|field| (field.name.as_str(), field.data_type.clone())).collect(),
+                Kind::Row(fields) => {
+                    fields.iter().map(|field| (field.name.as_str(), field.data_type.clone())).collect()
+                }
                 Kind::Unknown => vec![(ALL_COLUMNS, Kind::Unknown.nullable())],
                 _ => vec![("EXPR$0", DataType::clone(element))],
             },
             Kind::Map(key, value) => vec![("KEY", DataType::clone(key)), ("VALUE", DataType::clone(value))],
             other => {
                 if other.is_known() {
-                    self.error_with_hint(Rule::FunctionArguments, array.span, format!("UNNEST wants an array or a map, and gets {other}"), "SPLIT(text, ',') makes an array of a string");
+                    self.error_with_hint(
+                        Rule::FunctionArguments,
+                        array.span,
+                        format!("UNNEST wants an array or a map, and gets {other}"),
+                        "SPLIT(text, ',') makes an array of a string",
+                    );
                 }
                 vec![(ALL_COLUMNS, Kind::Unknown.nullable())]
             }

@@ -9,20 +9,29 @@ use crate::sql::scalar::Scalar;
 use crate::sql::types::Kind;
 
 static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:(\d{1,4})-(\d{1,2})-(\d{1,2}))? ?(?:(\d{1,2}):(\d{1,2})(?::(\d{1,2})(?:\.(\d*))?)?)?$").expect("the pattern is constant")
+    Regex::new(r"^(?:(\d{1,4})-(\d{1,2})-(\d{1,2}))? ?(?:(\d{1,2}):(\d{1,2})(?::(\d{1,2})(?:\.(\d*))?)?)?$")
+        .expect("the pattern is constant")
 });
 
 /// The error is a message and a hint.
 pub fn kind(literal: &Literal) -> Result<Kind, (String, String)> {
-    let unreadable = |text: &str, name: &str, example: &str| (format!("'{text}' is no {name}"), format!("write it as in {name} '{example}'"));
+    let unreadable = |text: &str, name: &str, example: &str| {
+        (format!("'{text}' is no {name}"), format!("write it as in {name} '{example}'"))
+    };
     Ok(match literal {
         Literal::Null => Kind::Null,
         Literal::Boolean(_) => Kind::Boolean,
         Literal::Number(digits) => number(digits),
         Literal::String(text) => Kind::Char(text.encode_utf16().count() as u32),
         Literal::Bytes(digits) => Kind::Binary(digits.len() as u32 / 2),
-        Literal::Date(text) => moment(text).filter(|found| found.has_date && !found.has_time).map(|_| Kind::Date).ok_or_else(|| unreadable(text, "DATE", "2024-01-31"))?,
-        Literal::Time(text) => moment(text).filter(|found| !found.has_date).map(|found| Kind::Time(found.precision)).ok_or_else(|| unreadable(text, "TIME", "23:59:00"))?,
+        Literal::Date(text) => moment(text)
+            .filter(|found| found.has_date && !found.has_time)
+            .map(|_| Kind::Date)
+            .ok_or_else(|| unreadable(text, "DATE", "2024-01-31"))?,
+        Literal::Time(text) => moment(text)
+            .filter(|found| !found.has_date)
+            .map(|found| Kind::Time(found.precision))
+            .ok_or_else(|| unreadable(text, "TIME", "23:59:00"))?,
         Literal::Timestamp(text) => {
             let found = moment(text).filter(|found| found.has_date);
             Kind::Timestamp(found.ok_or_else(|| unreadable(text, "TIMESTAMP", "2024-01-31 23:59:00"))?.precision)
@@ -51,7 +60,8 @@ struct Moment {
 
 fn moment(text: &str) -> Option<Moment> {
     let found = MOMENT.captures(text.trim()).filter(|found| !found[0].is_empty())?;
-    let [year, month, day, hour, minute, second] = [1, 2, 3, 4, 5, 6].map(|group| found.get(group).and_then(|digits| digits.as_str().parse::<u32>().ok()));
+    let [year, month, day, hour, minute, second] =
+        [1, 2, 3, 4, 5, 6].map(|group| found.get(group).and_then(|digits| digits.as_str().parse::<u32>().ok()));
     let is_leap = year.is_some_and(|year| year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
     let days = match month {
         Some(2) => 28 + u32::from(is_leap),
@@ -60,7 +70,11 @@ fn moment(text: &str) -> Option<Moment> {
     };
     let limits = [(month, 1..=12), (day, 1..=days), (hour, 0..=23), (minute, 0..=59), (second, 0..=59)];
     let precision = found.get(7).map_or(0, |fraction| fraction.len().min(9) as u32);
-    limits.iter().all(|(part, range)| part.is_none_or(|part| range.contains(&part))).then_some(Moment { has_date: year.is_some(), has_time: hour.is_some(), precision })
+    limits.iter().all(|(part, range)| part.is_none_or(|part| range.contains(&part))).then_some(Moment {
+        has_date: year.is_some(),
+        has_time: hour.is_some(),
+        precision,
+    })
 }
 
 /// Whether a string could be compared with a date or a time. Flink's reading is lenient, so this is too.
@@ -74,7 +88,8 @@ fn interval(Interval { value, unit, precision, to_unit }: &Interval) -> Result<K
     }
     let unsigned = value.trim().trim_start_matches(['-', '+']);
     let (leading, rest) = unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit()).unwrap_or(unsigned.len()));
-    let is_fraction = unit == "SECOND" && rest.strip_prefix('.').is_some_and(|fraction| fraction.bytes().all(|digit| digit.is_ascii_digit()));
+    let is_fraction = unit == "SECOND"
+        && rest.strip_prefix('.').is_some_and(|fraction| fraction.bytes().all(|digit| digit.is_ascii_digit()));
     if leading.is_empty() || to_unit.is_none() && !rest.is_empty() && !is_fraction {
         return Err((format!("'{value}' is no number of {unit}S"), format!("write it as in INTERVAL '5' {unit}")));
     }
@@ -88,15 +103,21 @@ fn interval(Interval { value, unit, precision, to_unit }: &Interval) -> Result<K
 
 /// The length of a constant interval of days or less.
 pub fn milliseconds(value: &Scalar) -> Option<i64> {
-    const UNITS: [(&str, f64); 4] = [("DAY", 86_400_000.0), ("HOUR", 3_600_000.0), ("MINUTE", 60_000.0), ("SECOND", 1_000.0)];
+    const UNITS: [(&str, f64); 4] =
+        [("DAY", 86_400_000.0), ("HOUR", 3_600_000.0), ("MINUTE", 60_000.0), ("SECOND", 1_000.0)];
     match (value.as_literal(), value.parts()) {
         (Some(Literal::Interval(Interval { value, unit, .. })), _) => {
             let units = &UNITS[UNITS.iter().position(|(name, _)| name == unit)?..];
             let parts = value.trim().trim_start_matches(['-', '+']).split([' ', ':']).zip(units);
-            let length = parts.map(|(part, (_, length))| Some(part.parse::<f64>().ok()? * length)).sum::<Option<f64>>()?;
+            let length =
+                parts.map(|(part, (_, length))| Some(part.parse::<f64>().ok()? * length)).sum::<Option<f64>>()?;
             Some((if value.trim().starts_with('-') { -length } else { length }).round() as i64)
         }
-        (_, ("INTERVAL" | "*", [a, b])) => a.as_number().zip(milliseconds(b)).or_else(|| b.as_number().zip(milliseconds(a))).map(|(times, length)| (times * length as f64) as i64),
+        (_, ("INTERVAL" | "*", [a, b])) => a
+            .as_number()
+            .zip(milliseconds(b))
+            .or_else(|| b.as_number().zip(milliseconds(a)))
+            .map(|(times, length)| (times * length as f64) as i64),
         (_, ("NEGATE", [length])) => milliseconds(length).map(i64::saturating_neg),
         _ => None,
     }

@@ -58,7 +58,17 @@ pub struct Analysis {
 }
 
 pub fn analyse(syntax: &Syntax, setting: Setting) -> Analysis {
-    let mut analyser = Analyser { syntax, setting, tables: IndexMap::new(), computed: HashMap::new(), ctes: Vec::new(), mentioned: HashSet::new(), columns: 0, errors: 0, out: Analysis::default() };
+    let mut analyser = Analyser {
+        syntax,
+        setting,
+        tables: IndexMap::new(),
+        computed: HashMap::new(),
+        ctes: Vec::new(),
+        mentioned: HashSet::new(),
+        columns: 0,
+        errors: 0,
+        out: Analysis::default(),
+    };
     let mut tables = syntax.tables.iter().peekable();
     for insert in &syntax.inserts {
         while let Some(table) = tables.next_if(|table| table.span.start < insert.table.name.span.start) {
@@ -69,7 +79,9 @@ pub fn analyse(syntax: &Syntax, setting: Setting) -> Analysis {
     tables.for_each(|table| analyser.declare(table));
     if syntax.inserts.len() == syntax.insert_count && syntax.insert_count > 0 && analyser.errors == 0 {
         let unused = syntax.tables.iter().filter(|table| !analyser.mentioned.contains(&table.name.text));
-        let unused = unused.map(|table| Finding::new(Rule::UnusedTable, table.name.span, format!("`{}` is never read or written", table.name.text)));
+        let unused = unused.map(|table| {
+            Finding::new(Rule::UnusedTable, table.name.span, format!("`{}` is never read or written", table.name.text))
+        });
         analyser.out.findings.extend(unused);
     }
     analyser.out
@@ -123,12 +135,19 @@ impl Analyser<'_> {
         if self.syntax.unreadable_tables.contains(&name.text) {
             self.errors += 1;
         } else if self.setting.generate_tables && self.syntax.tables.iter().all(|later| later.name.text != name.text) {
-            let table = self.setting.catalog.topic_of_table(&name.text).map_or_else(|| Table::unknown(name), |(topic, schema)| generated::table(name, topic, schema));
+            let table = self
+                .setting
+                .catalog
+                .topic_of_table(&name.text)
+                .map_or_else(|| Table::unknown(name), |(topic, schema)| generated::table(name, topic, schema));
             self.out.unchecked.extend((table.origin == Origin::Unknown).then(|| name.text.clone()));
             return Rc::new(table);
         } else {
             let hint = self.wants_hints().then(|| self.table_hint(&name.text)).flatten();
-            self.report(Finding::new(Rule::UnknownTable, name.span, format!("there is no table `{}`", name.text)).maybe_hint(hint));
+            self.report(
+                Finding::new(Rule::UnknownTable, name.span, format!("there is no table `{}`", name.text))
+                    .maybe_hint(hint),
+            );
         }
         Rc::new(Table::unknown(name))
     }
@@ -137,13 +156,23 @@ impl Analyser<'_> {
         if self.syntax.tables.iter().any(|later| later.name.text == name) {
             return Some("declare it above the statement that uses it".to_owned());
         }
-        let of_topic = self.tables.iter().find(|(_, table)| table.topics().contains(&name)).map(|(name, _)| name.as_str());
-        let known = self.tables.keys().map(String::as_str).chain(self.ctes.iter().flat_map(|clause| clause.keys().copied()));
+        let of_topic =
+            self.tables.iter().find(|(_, table)| table.topics().contains(&name)).map(|(name, _)| name.as_str());
+        let known =
+            self.tables.keys().map(String::as_str).chain(self.ctes.iter().flat_map(|clause| clause.keys().copied()));
         of_topic.or_else(|| nearest(name, known)).map(|name| format!("did you mean `{name}`?"))
     }
 
     /// The table as this mention has it, with its hint's options.
     fn use_table(&mut self, mention: &TableName, role: Role) -> Rc<Table> {
+        if let Some(database) = mention.path.last().filter(|database| !database.text.starts_with("default")) {
+            self.error_with_hint(
+                Rule::UnknownTable,
+                database.span,
+                format!("there is no database `{}`", database.text),
+                "name the table alone; a name with a dot in it needs backticks",
+            );
+        }
         let mut table = self.find_table(&mention.name);
         if !mention.options.is_empty() {
             Rc::make_mut(&mut table).set_options(&mention.options);
@@ -153,10 +182,22 @@ impl Analyser<'_> {
         if table.origin == Origin::Declared && (is_first || !mention.options.is_empty()) {
             // These leave the plan sound, so the statement is still checked further.
             self.out.findings.extend(connector::check(&table, role));
-            let topics = table.topics().into_iter().filter_map(|name| self.setting.catalog.topics().get_key_value(self.setting.pattern?.topic(name)?));
-            self.out.findings.extend(topics.flat_map(|(topic, schema)| topic_schema::check(&table, role, topic, schema)));
-            if role == Role::Consume && table.option("connector") == Some("kafka") && table.option("scan.startup.mode").is_none() {
-                self.error(Rule::NoStartupMode, table.name.span, format!("`{}` does not say where to start reading", table.name.text));
+            let topics = table
+                .topics()
+                .into_iter()
+                .filter_map(|name| self.setting.catalog.topics().get_key_value(self.setting.pattern?.topic(name)?));
+            self.out
+                .findings
+                .extend(topics.flat_map(|(topic, schema)| topic_schema::check(&table, role, topic, schema)));
+            if role == Role::Consume
+                && table.option("connector") == Some("kafka")
+                && table.option("scan.startup.mode").is_none()
+            {
+                self.error(
+                    Rule::NoStartupMode,
+                    table.name.span,
+                    format!("`{}` does not say where to start reading", table.name.text),
+                );
             }
         }
         table

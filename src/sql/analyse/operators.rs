@@ -20,7 +20,12 @@ pub fn bare_null(span: Span) -> Finding {
 }
 
 pub fn require_condition(value: &Scalar) -> Result<(), Finding> {
-    if value.kind().is_of("B") { Ok(()) } else { Err(mismatch(value.span, format!("a condition is needed here, and this is {}", value.kind())).hint("compare it with something")) }
+    if value.kind().is_of("B") {
+        Ok(())
+    } else {
+        Err(mismatch(value.span, format!("a condition is needed here, and this is {}", value.kind()))
+            .hint("compare it with something"))
+    }
 }
 
 fn mismatch(span: Span, message: String) -> Finding {
@@ -30,33 +35,61 @@ fn mismatch(span: Span, message: String) -> Finding {
 /// `None` if `name` is no operator.
 pub fn type_of(name: &str, args: &[Scalar], span: Span) -> Option<Typed> {
     let nullable = args.iter().any(|arg| arg.data_type.nullable);
-    let condition = |checked: Result<(), Finding>| checked.map(|()| Kind::Boolean.nullable_if(nullable && !name.starts_with("IS ")));
+    let condition = |checked: Result<(), Finding>| {
+        checked.map(|()| Kind::Boolean.nullable_if(nullable && !name.starts_with("IS ")))
+    };
     Some(match (name, args) {
-        ("AND" | "OR" | "NOT" | "IS TRUE" | "IS NOT TRUE" | "IS FALSE" | "IS NOT FALSE", _) => condition(args.iter().try_for_each(require_condition)),
+        ("AND" | "OR" | "NOT" | "IS TRUE" | "IS NOT TRUE" | "IS FALSE" | "IS NOT FALSE", _) => {
+            condition(args.iter().try_for_each(require_condition))
+        }
         ("IS NULL" | "IS NOT NULL" | "OVERLAPS", _) => condition(Ok(())),
-        ("=" | "<>" | "IS DISTINCT FROM" | "IS NOT DISTINCT FROM" | "IN", [a, b]) => condition(compare(a, b, Kind::equates_with)),
-        ("<" | "<=" | ">" | ">=" | "BETWEEN", [a, others @ ..]) => condition(others.iter().try_for_each(|b| compare(a, b, Kind::orders_with))),
-        ("IN", [a, others @ ..]) => condition(others.iter().try_for_each(|b| compare(a, b, Kind::is_comparable_in_list))),
+        ("=" | "<>" | "IS DISTINCT FROM" | "IS NOT DISTINCT FROM" | "IN", [a, b]) => {
+            condition(compare(a, b, Kind::equates_with))
+        }
+        ("<" | "<=" | ">" | ">=" | "BETWEEN", [a, others @ ..]) => {
+            condition(others.iter().try_for_each(|b| compare(a, b, Kind::orders_with)))
+        }
+        ("IN", [a, others @ ..]) => {
+            condition(others.iter().try_for_each(|b| compare(a, b, Kind::is_comparable_in_list)))
+        }
         ("LIKE" | "SIMILAR TO" | "IS JSON", _) => condition(strings(name, args)),
         ("||", [a, b]) => typed(args).and_then(|()| strings(name, args)).map(|()| {
-            let length = a.kind().length().zip(b.kind().length()).map_or(UNBOUNDED, |(a, b)| a.saturating_add(b).min(UNBOUNDED));
-            if matches!((a.kind(), b.kind()), (Kind::Char(_), Kind::Char(_))) { Kind::Char(length) } else { Kind::VarChar(length) }.nullable_if(nullable)
+            let length =
+                a.kind().length().zip(b.kind().length()).map_or(UNBOUNDED, |(a, b)| a.saturating_add(b).min(UNBOUNDED));
+            if matches!((a.kind(), b.kind()), (Kind::Char(_), Kind::Char(_))) {
+                Kind::Char(length)
+            } else {
+                Kind::VarChar(length)
+            }
+            .nullable_if(nullable)
         }),
-        ("+" | "-" | "*" | "/", [a, b]) => typed(args).and_then(|()| calculate(name, a, b, span)).map(|kind| kind.nullable_if(nullable)),
+        ("+" | "-" | "*" | "/", [a, b]) => {
+            typed(args).and_then(|()| calculate(name, a, b, span)).map(|kind| kind.nullable_if(nullable))
+        }
         ("NEGATE", [value]) if value.kind().is_of("NV") => Ok(value.data_type.clone()),
         ("NEGATE", [value]) => Err(mismatch(span, format!("{} cannot be negated", value.kind()))),
         ("INTERVAL", [_, unit]) => Ok(unit.kind().clone().nullable_if(nullable)),
         ("CASE", _) => case(args),
         ("[]", [container, index]) => element(container, index),
         ("ROW", _) => typed(args).map(|()| {
-            let field = |(position, value): (usize, &Scalar)| Field { name: format!("EXPR${position}"), data_type: value.data_type.clone() };
+            let field = |(position, value): (usize, &Scalar)| Field {
+                name: format!("EXPR${position}"),
+                data_type: value.data_type.clone(),
+            };
             Kind::Row(args.iter().enumerate().map(field).collect()).not_null()
         }),
-        ("ARRAY[]" | "MAP[]", []) => Err(Finding::new(Rule::FunctionArguments, span, "Flink has no empty ARRAY[] or MAP[]").hint("give it an element, or write CAST(NULL AS type)")),
+        ("ARRAY[]" | "MAP[]", []) => {
+            Err(Finding::new(Rule::FunctionArguments, span, "Flink has no empty ARRAY[] or MAP[]")
+                .hint("give it an element, or write CAST(NULL AS type)"))
+        }
         ("ARRAY[]", _) => merged(args.iter()).map(|element| Kind::Array(Arc::new(element)).not_null()),
         ("MULTISET[]", _) => Ok(Kind::Unknown.not_null()),
-        ("MAP[]", _) if args.len() % 2 == 1 => Err(Finding::new(Rule::FunctionArguments, span, "MAP[…] needs a value for every key").hint("write MAP[key, value, key, value]")),
-        ("MAP[]", _) => merged(args.iter().step_by(2)).and_then(|key| Ok(Kind::Map(Arc::new(key), Arc::new(merged(args.iter().skip(1).step_by(2))?)).not_null())),
+        ("MAP[]", _) if args.len() % 2 == 1 => {
+            Err(Finding::new(Rule::FunctionArguments, span, "MAP[…] needs a value for every key")
+                .hint("write MAP[key, value, key, value]"))
+        }
+        ("MAP[]", _) => merged(args.iter().step_by(2))
+            .and_then(|key| Ok(Kind::Map(Arc::new(key), Arc::new(merged(args.iter().skip(1).step_by(2))?)).not_null())),
         _ => return None,
     })
 }
@@ -67,7 +100,10 @@ fn typed(args: &[Scalar]) -> Result<(), Finding> {
 
 fn strings(operator: &str, args: &[Scalar]) -> Result<(), Finding> {
     let wrong = args.iter().find(|arg| !arg.kind().is_of("S"));
-    wrong.map_or(Ok(()), |arg| Err(mismatch(arg.span, format!("`{operator}` takes strings, and this is {}", arg.kind())).hint("write CAST(… AS STRING)")))
+    wrong.map_or(Ok(()), |arg| {
+        Err(mismatch(arg.span, format!("`{operator}` takes strings, and this is {}", arg.kind()))
+            .hint("write CAST(… AS STRING)"))
+    })
 }
 
 pub fn compare(a: &Scalar, b: &Scalar, comparable: fn(&Kind, &Kind) -> bool) -> Result<(), Finding> {
@@ -78,13 +114,23 @@ pub fn compare(a: &Scalar, b: &Scalar, comparable: fn(&Kind, &Kind) -> bool) -> 
             return Err(Finding::new(Rule::InvalidLiteral, other.span, format!("'{text}' is no {}", time.kind())));
         }
     }
-    let is_quoted_number = [(a, b), (b, a)].iter().any(|(number, text)| number.kind().is_of("N") && matches!(text.as_literal(), Some(Literal::String(_))));
-    let finding = || mismatch(a.span.to(b.span), format!("{} cannot be compared with {}", a.kind(), b.kind())).maybe_hint(is_quoted_number.then(|| "write the number without quotes".to_owned()));
+    let is_quoted_number = [(a, b), (b, a)]
+        .iter()
+        .any(|(number, text)| number.kind().is_of("N") && matches!(text.as_literal(), Some(Literal::String(_))));
+    let finding = || {
+        mismatch(a.span.to(b.span), format!("{} cannot be compared with {}", a.kind(), b.kind()))
+            .maybe_hint(is_quoted_number.then(|| "write the number without quotes".to_owned()))
+    };
     if comparable(a.kind(), b.kind()) { Ok(()) } else { Err(finding()) }
 }
 
 fn calculate(operator: &str, a: &Scalar, b: &Scalar, span: Span) -> Result<Kind, Finding> {
-    if operator == "/" && a.as_number().is_some() && b.as_number() == Some(0.0) && a.kind().digits().is_some() && b.kind().digits().is_some() {
+    if operator == "/"
+        && a.as_number().is_some()
+        && b.as_number() == Some(0.0)
+        && a.kind().digits().is_some()
+        && b.kind().digits().is_some()
+    {
         return Err(mismatch(span, "this divides by zero".to_owned()).hint("correct the divisor"));
     }
     arithmetic(operator, a.kind(), b.kind()).ok_or_else(|| {
@@ -94,7 +140,8 @@ fn calculate(operator: &str, a: &Scalar, b: &Scalar, span: Span) -> Result<Kind,
             ('D' | 'M' | 'L', 'D' | 'M' | 'L') => Some("write TIMESTAMPDIFF(SECOND, from, to)"),
             _ => None,
         };
-        mismatch(span, format!("`{operator}` does not apply to {} and {}", a.kind(), b.kind())).maybe_hint(hint.map(str::to_owned))
+        mismatch(span, format!("`{operator}` does not apply to {} and {}", a.kind(), b.kind()))
+            .maybe_hint(hint.map(str::to_owned))
     })
 }
 
@@ -102,7 +149,12 @@ fn calculate(operator: &str, a: &Scalar, b: &Scalar, span: Span) -> Result<Kind,
 pub fn merged<'a>(mut values: impl Iterator<Item = &'a Scalar>) -> Typed {
     let Some(first) = values.next() else { return Ok(Kind::Unknown.nullable()) };
     let all = values.try_fold(first.data_type.clone(), |so_far, next| {
-        common(&so_far, &next.data_type).ok_or_else(|| mismatch(next.span, format!("this is {}, which does not go with the {} before it", next.kind(), so_far.kind)))
+        common(&so_far, &next.data_type).ok_or_else(|| {
+            mismatch(
+                next.span,
+                format!("this is {}, which does not go with the {} before it", next.kind(), so_far.kind),
+            )
+        })
     })?;
     if all.kind == Kind::Null { Err(bare_null(first.span)) } else { Ok(all) }
 }
@@ -114,12 +166,22 @@ fn case(args: &[Scalar]) -> Typed {
 
 fn element(container: &Scalar, index: &Scalar) -> Typed {
     match container.kind() {
-        Kind::Array(_) if index.as_number().is_some_and(|position| position < 1.0) => Err(mismatch(index.span, "an array's first element is number 1".to_owned()).hint("count from 1")),
+        Kind::Array(_) if index.as_number().is_some_and(|position| position < 1.0) => {
+            Err(mismatch(index.span, "an array's first element is number 1".to_owned()).hint("count from 1"))
+        }
         Kind::Array(element) if index.kind().is_of("I") => Ok(element.kind.clone().nullable()),
-        Kind::Map(key, value) if index.kind().family() == key.kind.family() || !index.kind().is_known() || !key.kind.is_known() => Ok(value.kind.clone().nullable()),
-        Kind::Array(_) | Kind::Map(..) => Err(mismatch(index.span, format!("{} cannot be indexed by {}", container.kind(), index.kind()))),
+        Kind::Map(key, value)
+            if index.kind().family() == key.kind.family() || !index.kind().is_known() || !key.kind.is_known() =>
+        {
+            Ok(value.kind.clone().nullable())
+        }
+        Kind::Array(_) | Kind::Map(..) => {
+            Err(mismatch(index.span, format!("{} cannot be indexed by {}", container.kind(), index.kind())))
+        }
         Kind::Unknown | Kind::Row(_) | Kind::Multiset(_) => Ok(Kind::Unknown.nullable()),
-        other => Err(mismatch(container.span, format!("{other} has no elements")).hint("only an ARRAY or a MAP takes […]")),
+        other => {
+            Err(mismatch(container.span, format!("{other} has no elements")).hint("only an ARRAY or a MAP takes […]"))
+        }
     }
 }
 

@@ -21,12 +21,20 @@ impl<'a> Analyser<'a> {
     pub(super) fn over_call(&mut self, call: &'a Call, place: &mut Place<'a, '_>) -> Result<Scalar, Finding> {
         let (span, function) = (call.name.span, call.name.text.as_str());
         let Some(written) = call.over.as_ref().filter(|_| place.allows_over) else {
-            return Err(Finding::new(Rule::GroupBy, span, "a call with OVER can stand only in the select list").hint("work it out in a subquery, and use its column here"));
+            return Err(Finding::new(Rule::GroupBy, span, "a call with OVER can stand only in the select list")
+                .hint("work it out in a subquery, and use its column here"));
         };
         let mut parts = vec![written];
-        while let Some(base) = parts.last().and_then(|window| window.base.as_ref()).filter(|_| parts.len() <= place.named_windows.len() + 1) {
+        while let Some(base) = parts
+            .last()
+            .and_then(|window| window.base.as_ref())
+            .filter(|_| parts.len() <= place.named_windows.len() + 1)
+        {
             let found = place.named_windows.iter().find(|(name, _)| name.text == base.text);
-            let missing = || Finding::new(Rule::UnknownTable, base.span, format!("there is no window `{}`", base.text)).hint("define it with WINDOW name AS (…)");
+            let missing = || {
+                Finding::new(Rule::UnknownTable, base.span, format!("there is no window `{}`", base.text))
+                    .hint("define it with WINDOW name AS (…)")
+            };
             parts.push(&found.ok_or_else(missing)?.1);
         }
 
@@ -36,6 +44,16 @@ impl<'a> Analyser<'a> {
         place.allows_over = true;
         if let ("LAG", [value, _, default]) = (function, bound.args.as_slice()) {
             data_type.nullable = value.data_type.nullable || default.data_type.nullable;
+            if *default.kind() == Kind::Int
+                && (value.kind().family() == 'S' || matches!(value.kind(), Kind::BigInt | Kind::Double))
+            {
+                self.error_with_hint(
+                    Rule::FunctionArguments,
+                    default.span,
+                    "the default of LAG must have the type of its value",
+                    format!("write CAST(… AS {})", value.kind()),
+                );
+            }
         }
         let window = window?;
         if let Some(same) = place.overs.iter().find(|other| other.call == bound && other.window == window) {
@@ -46,24 +64,46 @@ impl<'a> Analyser<'a> {
         Ok(column.at(span))
     }
 
-    fn over_window(&mut self, parts: &[&'a ast::Window], function: &str, span: Span, place: &mut Place<'a, '_>) -> Result<OverWindow, Finding> {
+    fn over_window(
+        &mut self,
+        parts: &[&'a ast::Window],
+        function: &str,
+        span: Span,
+        place: &mut Place<'a, '_>,
+    ) -> Result<OverWindow, Finding> {
         let partition = parts.iter().flat_map(|window| &window.partition_by).map(|key| self.expr(key, place)).collect();
-        let order: Vec<SortKey> = parts.iter().flat_map(|window| &window.order_by).map(|key| SortKey { value: self.expr(&key.expr, place), descending: key.descending }).collect();
+        let order: Vec<SortKey> = parts
+            .iter()
+            .flat_map(|window| &window.order_by)
+            .map(|key| SortKey { value: self.expr(&key.expr, place), descending: key.descending })
+            .collect();
         let refuse = |message: &str, hint: &str| Err(Finding::new(Rule::NotInStreaming, span, message).hint(hint));
         if order.is_empty() {
-            return Err(Finding::new(Rule::TimeAttribute, span, "this OVER has no ORDER BY").hint("order it by a time attribute"));
+            return Err(Finding::new(Rule::TimeAttribute, span, "this OVER has no ORDER BY")
+                .hint("order it by a time attribute"));
         }
         let Some(frame) = parts.iter().find_map(|window| window.frame.as_ref()) else {
             return Ok(OverWindow { partition, order, by_rows: function == "ROW_NUMBER", preceding: None });
         };
         let preceding = match (&frame.start, &frame.end) {
-            _ if matches!(function, "ROW_NUMBER" | "RANK" | "DENSE_RANK" | "LAG") => return refuse(&format!("{function} cannot have a frame"), "remove the ROWS or RANGE part"),
+            _ if matches!(function, "ROW_NUMBER" | "RANK" | "DENSE_RANK" | "LAG") => {
+                return refuse(&format!("{function} cannot have a frame"), "remove the ROWS or RANGE part");
+            }
             (Bound::Preceding(offset), Bound::CurrentRow) => offset.as_ref().map(|offset| self.expr(offset, place)),
-            _ => return refuse("in a streaming job, a frame starts with PRECEDING and ends at CURRENT ROW", "write BETWEEN … PRECEDING AND CURRENT ROW"),
+            _ => {
+                return refuse(
+                    "in a streaming job, a frame starts with PRECEDING and ends at CURRENT ROW",
+                    "write BETWEEN … PRECEDING AND CURRENT ROW",
+                );
+            }
         };
         match preceding.as_ref().map(Scalar::kind) {
-            Some(kind) if frame.rows && !kind.is_of("N") => refuse("ROWS counts rows, not time", "write RANGE with an interval"),
-            Some(kind) if !frame.rows && !matches!(kind, Kind::DayInterval | Kind::MonthInterval | Kind::Unknown) => refuse("RANGE needs an interval", "write ROWS with a number"),
+            Some(kind) if frame.rows && !kind.is_of("N") => {
+                refuse("ROWS counts rows, not time", "write RANGE with an interval")
+            }
+            Some(kind) if !frame.rows && !matches!(kind, Kind::DayInterval | Kind::MonthInterval | Kind::Unknown) => {
+                refuse("RANGE needs an interval", "write ROWS with a number")
+            }
             _ => Ok(OverWindow { partition, order, by_rows: frame.rows, preceding }),
         }
     }
@@ -72,23 +112,47 @@ impl<'a> Analyser<'a> {
     pub(super) fn add_overs(&mut self, mut node: Node, calls: Vec<OverCall>, items: &[(Column, Scalar)]) -> Node {
         let is_plain = |value: &Scalar| value.as_column().is_some();
         let has_expression = |over: &OverCall| {
-            let is_null_guarded = matches!(over.call.function.as_str(), "SUM" | "AVG") && over.call.args.iter().any(|arg| arg.data_type.nullable);
-            let operands = over.call.operands().chain(&over.window.partition).chain(over.window.order.iter().map(|key| &key.value));
+            let is_null_guarded = matches!(over.call.function.as_str(), "SUM" | "AVG")
+                && over.call.args.iter().any(|arg| arg.data_type.nullable);
+            let operands = over
+                .call
+                .operands()
+                .chain(&over.window.partition)
+                .chain(over.window.order.iter().map(|key| &key.value));
             is_null_guarded || over.window.preceding.is_some() || !operands.into_iter().all(is_plain)
         };
-        let is_of_input = |value: &Scalar| value.walk().any(|part| part.as_literal().is_some()) || !value.columns().any(|id| calls.iter().any(|over| over.column.id == id));
-        let prunes = calls.iter().any(has_expression) || items.iter().any(|(_, value)| !is_plain(value) && is_of_input(value));
+        let is_of_input = |value: &Scalar| {
+            value.walk().any(|part| part.as_literal().is_some())
+                || !value.columns().any(|id| calls.iter().any(|over| over.column.id == id))
+        };
+        let prunes =
+            calls.iter().any(has_expression) || items.iter().any(|(_, value)| !is_plain(value) && is_of_input(value));
 
-        let mut groups: indexmap::IndexMap<OverWindow, (Span, Vec<(Column, AggregateCall)>)> = indexmap::IndexMap::new();
+        let is_beside = |value: &&Scalar| {
+            !is_plain(value) && !value.columns().any(|id| calls.iter().any(|over| over.column.id == id))
+        };
+        let expressions: Vec<Scalar> = items.iter().map(|(_, value)| value).filter(is_beside).cloned().collect();
+
+        let mut groups: indexmap::IndexMap<OverWindow, (Span, Vec<(Column, AggregateCall)>)> =
+            indexmap::IndexMap::new();
         for OverCall { column, call, window, span } in calls {
             groups.entry(window).or_insert_with(|| (span, Vec::new())).1.push((column, call));
         }
-        let aggregating = groups.values().filter(|(_, calls)| calls.iter().any(|(_, call)| call.function != "ROW_NUMBER"));
+        let aggregating =
+            groups.values().filter(|(_, calls)| calls.iter().any(|(_, call)| call.function != "ROW_NUMBER"));
         if let Some((span, _)) = aggregating.into_iter().nth(1) {
-            self.error_with_hint(Rule::NotInStreaming, *span, "the aggregates of one SELECT must all have the same OVER window", "use one window, or a subquery for each");
+            self.error_with_hint(
+                Rule::NotInStreaming,
+                *span,
+                "the aggregates of one SELECT must all have the same OVER window",
+                "use one window, or a subquery for each",
+            );
         }
         for (window, (span, calls)) in groups {
-            node = Node::new(span, Op::Over(Over { input: node, calls, window, ranks: None, prunes }));
+            node = Node::new(
+                span,
+                Op::Over(Over { input: node, calls, window, ranks: None, prunes, expressions: expressions.clone() }),
+            );
         }
         node
     }

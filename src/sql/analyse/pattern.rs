@@ -13,14 +13,27 @@ use crate::sql::types::Kind;
 use crate::text::suggest;
 
 impl<'a> Analyser<'a> {
-    pub(super) fn match_recognize(&mut self, relation: &'a ast::Relation, clause: &'a ast::Match, outer: &Scope) -> Node {
+    pub(super) fn match_recognize(
+        &mut self,
+        relation: &'a ast::Relation,
+        clause: &'a ast::Match,
+        outer: &Scope,
+    ) -> Node {
         let (input, columns) = self.relation(relation, outer);
         self.check_pattern(clause);
         // Each variable has the input's columns, and a bare name is the input's own.
         let (mut variables, mut origins) = (Scope::default(), HashMap::<ColumnId, (&str, &Column)>::new());
-        let names = clause.pattern.iter().map(|term| &term.variable).chain(clause.definitions.iter().map(|(name, _)| name)).chain(super::from::name_of(relation));
+        let names = clause
+            .pattern
+            .iter()
+            .map(|term| &term.variable)
+            .chain(clause.definitions.iter().map(|(name, _)| name))
+            .chain(super::from::name_of(relation));
         for name in itertools::Itertools::unique_by(names, |name| &name.text) {
-            let copies: Vec<Column> = columns.iter().map(|column| self.column(column.name.clone(), column.data_type.kind.clone().nullable())).collect();
+            let copies: Vec<Column> = columns
+                .iter()
+                .map(|column| self.column(column.name.clone(), column.data_type.kind.clone().nullable()))
+                .collect();
             origins.extend(copies.iter().zip(&columns).map(|(copy, column)| (copy.id, (name.text.as_str(), column))));
             _ = variables.add(Relation { alias: Some(name.clone()), columns: copies });
         }
@@ -30,67 +43,160 @@ impl<'a> Analyser<'a> {
         let mut place = Place::in_clause(&scope, "PARTITION BY");
         let partition = clause.partition_by.iter().map(|key| {
             let value = self.expr(key, &mut place);
-            let name = if let ast::ExprKind::Column(path) = &key.kind { path.last().map_or("", |name| &name.text) } else { "" };
+            let name = if let ast::ExprKind::Column(path) = &key.kind {
+                path.last().map_or("", |name| &name.text)
+            } else {
+                ""
+            };
             (self.column(name, value.data_type.clone()), value)
         });
         let partition = partition.collect();
-        let order: Vec<SortKey> = clause.order_by.iter().map(|key| SortKey { value: self.expr(&key.expr, &mut place), descending: key.descending }).collect();
+        let order: Vec<SortKey> = clause
+            .order_by
+            .iter()
+            .map(|key| SortKey { value: self.expr(&key.expr, &mut place), descending: key.descending })
+            .collect();
         if order.is_empty() {
-            self.error_with_hint(Rule::TimeAttribute, clause.span, "this MATCH_RECOGNIZE has no ORDER BY", "order it by a time attribute");
+            self.error_with_hint(
+                Rule::TimeAttribute,
+                clause.span,
+                "this MATCH_RECOGNIZE has no ORDER BY",
+                "order it by a time attribute",
+            );
         }
 
-        place.refuses_aggregates = None;
-        let measures: Vec<(&Name, Scalar)> = clause.measures.iter().map(|(expr, name)| (name, self.expr(expr, &mut place))).collect();
-        let define = |(name, condition): &'a (Name, ast::Expr)| Scalar::condition(&name.text, self.condition(condition, &mut place));
+        (place.refuses_aggregates, place.is_in_pattern) = (None, true);
+        let measures: Vec<(&Name, Scalar)> =
+            clause.measures.iter().map(|(expr, name)| (name, self.expr(expr, &mut place))).collect();
+        let define = |(name, condition): &'a (Name, ast::Expr)| {
+            Scalar::condition(&name.text, self.condition(condition, &mut place))
+        };
         let mut rules: Vec<Scalar> = clause.definitions.iter().map(define).collect();
         rules.extend(clause.within.iter().map(|limit| self.expr(limit, &mut place)));
         rules.push(Scalar::condition(&clause.skip.0, Vec::new()));
         if let Some(limit) = rules.iter().find(|rule| *rule.kind() == Kind::MonthInterval) {
-            self.error_with_hint(Rule::NotInStreaming, limit.span, "WITHIN cannot be measured in months or years", "count in DAY");
+            self.error_with_hint(
+                Rule::NotInStreaming,
+                limit.span,
+                "WITHIN cannot be measured in months or years",
+                "count in DAY",
+            );
         }
         for call in place.aggregates.keys() {
-            let used: HashSet<&str> = call.operands().flat_map(Scalar::columns).filter_map(|id| Some(origins.get(&id)?.0)).collect();
+            let used: HashSet<&str> =
+                call.operands().flat_map(Scalar::columns).filter_map(|id| Some(origins.get(&id)?.0)).collect();
             if let Some(arg) = call.args.first().filter(|_| call.distinct || used.len() > 1) {
-                self.error_with_hint(Rule::NotInStreaming, arg.span, "in a pattern, an aggregate covers one variable, without DISTINCT", "split it up");
+                self.error_with_hint(
+                    Rule::NotInStreaming,
+                    arg.span,
+                    "in a pattern, an aggregate covers one variable, without DISTINCT",
+                    "split it up",
+                );
             }
         }
         let all_parts = measures.iter().flat_map(|(_, value)| value.walk());
-        if let Some(call) = all_parts.into_iter().find(|part| matches!(part.parts().0, "PREV" | "NEXT" | "CLASSIFIER")) {
-            self.error_with_hint(Rule::NotInStreaming, call.span, format!("Flink has no {} in MEASURES", call.parts().0), "use FIRST or LAST with an offset");
+        if let Some(call) = all_parts.into_iter().find(|part| matches!(part.parts().0, "PREV" | "NEXT" | "CLASSIFIER"))
+        {
+            self.error_with_hint(
+                Rule::NotInStreaming,
+                call.span,
+                format!("Flink has no {} in MEASURES", call.parts().0),
+                "use FIRST or LAST with an offset",
+            );
         }
 
-        let aggregates: HashMap<ColumnId, _> = place.aggregates.iter().map(|(call, column)| (column.id, call)).collect();
-        let of_variable = |part: &Scalar| origins.get(&part.as_column()?).map(|(variable, column)| Scalar::call(variable, vec![column.at(part.span)], part.data_type.clone(), part.span));
+        let aggregates: HashMap<ColumnId, _> =
+            place.aggregates.iter().map(|(call, column)| (column.id, call)).collect();
+        let of_variable = |part: &Scalar| {
+            origins.get(&part.as_column()?).map(|(variable, column)| {
+                Scalar::call(variable, vec![column.at(part.span)], part.data_type.clone(), part.span)
+            })
+        };
         let on_input = |value: &Scalar| {
-            let of_aggregate = |part: &Scalar| aggregates.get(&part.as_column()?).map(|call| Scalar::call(&call.function, call.args.clone(), part.data_type.clone(), part.span));
+            let of_aggregate = |part: &Scalar| {
+                aggregates
+                    .get(&part.as_column()?)
+                    .map(|call| Scalar::call(&call.function, call.args.clone(), part.data_type.clone(), part.span))
+            };
             value.replace(&mut { of_aggregate }).replace(&mut { of_variable })
         };
         let measure = |(name, value): (&Name, Scalar)| {
-            let kind = order.first().filter(|_| value.parts().0 == "MATCH_ROWTIME" && value.parts().1.len() == 1).map_or(value.kind(), |key| key.value.kind());
+            let kind = order
+                .first()
+                .filter(|_| value.parts().0 == "MATCH_ROWTIME" && value.parts().1.len() == 1)
+                .map_or(value.kind(), |key| key.value.kind());
             (self.column(name.text.as_str(), kind.clone().nullable_if(value.data_type.nullable)), on_input(&value))
         };
         let measures = measures.into_iter().map(measure).collect();
-        Node::new(clause.span, Op::Match(Match { input, partition, order, measures, pattern: clause.pattern.clone(), rules: rules.iter().map(on_input).collect() }))
+        Node::new(
+            clause.span,
+            Op::Match(Match {
+                input,
+                partition,
+                order,
+                measures,
+                pattern: clause.pattern.clone(),
+                rules: rules.iter().map(on_input).collect(),
+            }),
+        )
     }
 
     fn check_pattern(&mut self, clause: &ast::Match) {
         let mut seen = HashSet::new();
         let repeated = clause.pattern.iter().find(|term| !seen.insert(term.variable.text.as_str()));
-        let is_greedy_loop = |term: &&ast::PatternTerm| !term.reluctant && term.max != Some(term.min) && term.max != Some(1);
+        let is_greedy_loop =
+            |term: &&ast::PatternTerm| !term.reluctant && term.max != Some(term.min) && term.max != Some(1);
         let refusals = [
             (clause.all_rows.then_some(clause.span), "Flink has no ALL ROWS PER MATCH", "write ONE ROW PER MATCH"),
-            (clause.beyond_sequence, "a pattern is a plain sequence, with no alternatives, groups or anchors", "put the alternatives into DEFINE"),
-            (repeated.map(|term| term.variable.span), "a variable can stand only once in a pattern", "give the second one another name"),
-            (clause.pattern.last().filter(is_greedy_loop).map(|term| term.variable.span), "a pattern cannot end with a greedy quantifier", "end it with a variable for the row that breaks the run, or add `?`"),
-            (clause.pattern.iter().all(|term| term.min == 0).then_some(clause.span), "this pattern can match no rows at all", "require at least one row"),
-            (clause.pattern.iter().find(|term| term.reluctant && (term.min, term.max) == (0, Some(1))).map(|term| term.variable.span), "Flink has no `??` in a pattern", "write `?`"),
+            (
+                clause.beyond_sequence,
+                "a pattern is a plain sequence, with no alternatives, groups or anchors",
+                "put the alternatives into DEFINE",
+            ),
+            (
+                repeated.map(|term| term.variable.span),
+                "a variable can stand only once in a pattern",
+                "give the second one another name",
+            ),
+            (
+                clause.pattern.last().filter(is_greedy_loop).map(|term| term.variable.span),
+                "a pattern cannot end with a greedy quantifier",
+                "end it with a variable for the row that breaks the run, or add `?`",
+            ),
+            (
+                clause.pattern.iter().all(|term| term.min == 0).then_some(clause.span),
+                "this pattern can match no rows at all",
+                "require at least one row",
+            ),
+            (
+                clause
+                    .pattern
+                    .iter()
+                    .find(|term| term.reluctant && (term.min, term.max) == (0, Some(1)))
+                    .map(|term| term.variable.span),
+                "Flink has no `??` in a pattern",
+                "write `?`",
+            ),
         ];
-        if let Some((span, message, hint)) = refusals.into_iter().find_map(|(span, message, hint)| Some((span?, message, hint))) {
+        if let Some((span, message, hint)) =
+            refusals.into_iter().find_map(|(span, message, hint)| Some((span?, message, hint)))
+        {
             return self.error_with_hint(Rule::NotInStreaming, span, message, hint);
         }
         let variables = || clause.pattern.iter().map(|term| term.variable.text.as_str());
-        for name in clause.definitions.iter().map(|(name, _)| name).chain(&clause.skip.1).filter(|name| !variables().any(|known| known == name.text)) {
-            self.error_with_hint(Rule::UnknownTable, name.span, format!("the pattern has no variable `{}`", name.text), suggest(&name.text, variables()).unwrap_or_default());
+        for name in clause
+            .definitions
+            .iter()
+            .map(|(name, _)| name)
+            .chain(&clause.skip.1)
+            .filter(|name| !variables().any(|known| known == name.text))
+        {
+            self.error_with_hint(
+                Rule::UnknownTable,
+                name.span,
+                format!("the pattern has no variable `{}`", name.text),
+                suggest(&name.text, variables()).unwrap_or_default(),
+            );
         }
     }
 }

@@ -47,18 +47,29 @@ impl<'a> Analyser<'a> {
                 let node = self.body(body, outer);
                 let scope = if query.order_by.is_empty() { Scope::default() } else { Scope::of(node.columns()) };
                 let mut place = Place::in_clause(&scope, "ORDER BY");
-                (node, query.order_by.iter().map(|key| SortKey { value: self.expr(&key.expr, &mut place), descending: key.descending }).collect())
+                (
+                    node,
+                    query
+                        .order_by
+                        .iter()
+                        .map(|key| SortKey { value: self.expr(&key.expr, &mut place), descending: key.descending })
+                        .collect(),
+                )
             }
         };
         self.ctes.pop();
         if keys.is_empty() && query.limit.is_none() {
             return node;
         }
+        let shown = node.columns().into_iter().filter(|column| !column.name.is_empty()).collect::<Vec<_>>();
+        // Without a limit, Flink drops the order of a subquery.
+        if query.limit.is_none() && !self.ctes.is_empty() {
+            return self.project(node, &shown);
+        }
         let span = query.order_by.first().map_or(node.span, |key| key.expr.span);
         if query.limit.as_ref().is_some_and(|limit| !limit.contains("LIMIT") && !limit.contains("FETCH")) {
             self.error_with_hint(Rule::NotInStreaming, span, "in a streaming job, OFFSET needs a LIMIT", "add one");
         }
-        let shown = node.columns().into_iter().filter(|column| !column.name.is_empty()).collect::<Vec<_>>();
         self.project(Node::new(span, Op::Sort { input: node, keys, limit: query.limit.clone() }), &shown)
     }
 
@@ -72,8 +83,20 @@ impl<'a> Analyser<'a> {
             return Some((node, columns));
         }
         if self.columns > MAX_REPLANNED_COLUMNS || self.errors > 0 {
-            let columns: Vec<Column> = columns.into_iter().map(|column| self.column(column.name, column.data_type)).collect();
-            return Some((Node::new(name.span, Op::Opaque { inputs: Vec::new(), columns: columns.clone(), what: "very large WITH", updates: Updates::Unknown }), columns));
+            let columns: Vec<Column> =
+                columns.into_iter().map(|column| self.column(column.name, column.data_type)).collect();
+            return Some((
+                Node::new(
+                    name.span,
+                    Op::Opaque {
+                        inputs: Vec::new(),
+                        columns: columns.clone(),
+                        what: "very large WITH",
+                        updates: Updates::Unknown,
+                    },
+                ),
+                columns,
+            ));
         }
         let hidden_from = cte.hidden_from.clone();
         let (visible, inner_clauses) = (hidden_from.replace(cte.position), self.ctes.split_off(depth + 1));
@@ -89,11 +112,23 @@ impl<'a> Analyser<'a> {
         if alias.columns.is_empty() {
             return columns;
         }
+        if let Some(name) = itertools::Itertools::duplicates_by(alias.columns.iter(), |name| &name.text).next() {
+            self.error(Rule::DuplicateName, name.span, format!("`{}` is listed twice", name.text));
+        }
         if columns.len() == alias.columns.len() {
-            return columns.into_iter().zip(&alias.columns).map(|(column, name)| Column { name: name.text.as_str().into(), ..column }).collect();
+            return columns
+                .into_iter()
+                .zip(&alias.columns)
+                .map(|(column, name)| Column { name: name.text.as_str().into(), ..column })
+                .collect();
         }
         if !columns.iter().any(Column::stands_for_all) {
-            let message = format!("`{}` has {}, and {} listed", alias.name.text, count(columns.len(), "column"), count(alias.columns.len(), "name"));
+            let message = format!(
+                "`{}` has {}, and {} listed",
+                alias.name.text,
+                count(columns.len(), "column"),
+                count(alias.columns.len(), "name")
+            );
             self.error_with_hint(Rule::ColumnCount, alias.name.span, message, "list one name per column");
         }
         alias.columns.iter().map(|name| self.column(name.text.as_str(), Kind::Unknown.nullable())).collect()
@@ -101,7 +136,10 @@ impl<'a> Analyser<'a> {
 
     fn project(&mut self, input: Node, columns: &[Column]) -> Node {
         let span = input.span;
-        let items = columns.iter().map(|column| (self.column(column.name.clone(), column.data_type.clone()), column.at(span))).collect();
+        let items = columns
+            .iter()
+            .map(|column| (self.column(column.name.clone(), column.data_type.clone()), column.at(span)))
+            .collect();
         Node::new(span, Op::Project { input, items })
     }
 
@@ -120,18 +158,33 @@ impl<'a> Analyser<'a> {
     fn values(&mut self, rows: &'a [Vec<Expr>], span: Span, outer: Option<&Scope>) -> Node {
         let scope = Scope::within(outer);
         let mut place = Place::in_clause(&scope, "VALUES");
-        let cells = |row: &'a Vec<Expr>| if let [only] = row.as_slice() { only.as_call("ROW").map_or(row, |call| &call.args) } else { row };
+        let cells = |row: &'a Vec<Expr>| {
+            if let [only] = row.as_slice() { only.as_call("ROW").map_or(row, |call| &call.args) } else { row }
+        };
         let rows: Vec<Vec<Scalar>> = rows.iter().map(|row| self.exprs(cells(row), &mut place)).collect();
         let width = rows.first().map_or(0, Vec::len);
         if let Some(uneven) = rows.iter().find(|row| row.len() != width) {
-            self.error_with_hint(Rule::ColumnCount, uneven.first().map_or(span, |value| value.span), "the rows of this VALUES differ in length", "give each row the same columns");
+            self.error_with_hint(
+                Rule::ColumnCount,
+                uneven.first().map_or(span, |value| value.span),
+                "the rows of this VALUES differ in length",
+                "give each row the same columns",
+            );
         }
         let column = |position: usize| {
             let merged = operators::merged(rows.iter().filter_map(|row| row.get(position)));
             let data_type = merged.map_err(|finding| self.report(finding)).unwrap_or(Kind::Unknown.nullable());
             self.column(format!("EXPR${position}"), data_type)
         };
-        Node::new(span, Op::Opaque { inputs: Vec::new(), columns: (0..width).map(column).collect(), what: "VALUES", updates: Updates::AsItsInputs })
+        Node::new(
+            span,
+            Op::Opaque {
+                inputs: Vec::new(),
+                columns: (0..width).map(column).collect(),
+                what: "VALUES",
+                updates: Updates::AsItsInputs,
+            },
+        )
     }
 
     fn set_operation(&mut self, operator: SetOperator, all: bool, mut inputs: Vec<Node>, span: Span) -> Node {
@@ -145,7 +198,14 @@ impl<'a> Analyser<'a> {
                 let branch = |input: Node| {
                     let convert = |(own, wanted): (Column, &Column)| {
                         let is_alike = own.data_type == wanted.data_type || !wanted.data_type.kind.is_known();
-                        (wanted.clone(), if is_alike { own.at(input.span) } else { own.at(input.span).cast(wanted.data_type.clone()) })
+                        (
+                            wanted.clone(),
+                            if is_alike {
+                                own.at(input.span)
+                            } else {
+                                own.at(input.span).cast(wanted.data_type.clone())
+                            },
+                        )
                     };
                     let items = input.columns().into_iter().zip(&columns).map(convert).collect();
                     Node::new(input.span, Op::Project { input, items })
@@ -154,18 +214,38 @@ impl<'a> Analyser<'a> {
             }
             (_, false, 2) => {
                 let sides = [inputs.remove(0), inputs.remove(0)];
-                let same = |(a, b): (Column, Column)| Scalar::condition("IS NOT DISTINCT FROM", vec![a.at(span), b.at(span)]);
+                let same =
+                    |(a, b): (Column, Column)| Scalar::condition("IS NOT DISTINCT FROM", vec![a.at(span), b.at(span)]);
                 let conjuncts = sides[0].columns().into_iter().zip(sides[1].columns()).map(same).collect();
                 let kind = if operator == SetOperator::Intersect { JoinKind::Semi } else { JoinKind::Anti };
                 Node::new(span, Op::Join(Join { sides, kind, conjuncts, as_of: None, expires: [false; 2] }))
             }
-            _ => return Node::new(span, Op::Opaque { inputs, columns, what: "INTERSECT or EXCEPT", updates: Updates::Always }),
+            _ => {
+                return Node::new(
+                    span,
+                    Op::Opaque { inputs, columns, what: "INTERSECT or EXCEPT", updates: Updates::Always },
+                );
+            }
         };
         if all {
             return combined;
         }
-        let keys = combined.columns().into_iter().map(|column| (self.column(column.name.clone(), column.data_type.clone()), column.at(span))).collect();
-        Node::new(span, Op::Aggregate(Aggregate { input: combined, keys, calls: Vec::new(), window: None, grouping_sets: None, expires: false }))
+        let keys = combined
+            .columns()
+            .into_iter()
+            .map(|column| (self.column(column.name.clone(), column.data_type.clone()), column.at(span)))
+            .collect();
+        Node::new(
+            span,
+            Op::Aggregate(Aggregate {
+                input: combined,
+                keys,
+                calls: Vec::new(),
+                window: None,
+                grouping_sets: None,
+                expires: false,
+            }),
+        )
     }
 
     /// `None` if the branches' columns are unknown, or differ in number.
@@ -177,13 +257,19 @@ impl<'a> Analyser<'a> {
                 return None;
             }
             if columns.len() != merged.len() {
-                let message = format!("this branch has {}, and the first has {}", count(columns.len(), "column"), merged.len());
+                let message =
+                    format!("this branch has {}, and the first has {}", count(columns.len(), "column"), merged.len());
                 self.error_with_hint(Rule::ColumnCount, input.span, message, "give every branch the same columns");
                 return None;
             }
             for (position, (so_far, next)) in merged.iter_mut().zip(columns).enumerate() {
                 so_far.data_type = common(&so_far.data_type, &next.data_type).unwrap_or_else(|| {
-                    let message = format!("column {} is {} in this branch, and {} before it", position + 1, next.data_type.kind, so_far.data_type.kind);
+                    let message = format!(
+                        "column {} is {} in this branch, and {} before it",
+                        position + 1,
+                        next.data_type.kind,
+                        so_far.data_type.kind
+                    );
                     self.error(Rule::OperandType, super::insert::span_of_column(input, position), message);
                     Kind::Unknown.nullable()
                 });

@@ -46,10 +46,16 @@ impl<'a> Scope<'a> {
         for (position, column) in relation.columns.iter().enumerate() {
             self.by_name.entry(Rc::clone(&column.name)).or_default().push((index, position));
         }
-        let repeated = relation.alias.clone().filter(|alias| *self.by_alias.entry(alias.text.clone()).or_insert(index) != index);
+        let repeated =
+            relation.alias.clone().filter(|alias| *self.by_alias.entry(alias.text.clone()).or_insert(index) != index);
         self.relations.push(relation);
         repeated.map_or(Ok(()), |alias| {
-            Err(Finding::new(Rule::DuplicateName, alias.span, format!("two tables in this FROM are called `{}`", alias.text)).hint("give each an alias of its own"))
+            Err(Finding::new(
+                Rule::DuplicateName,
+                alias.span,
+                format!("two tables in this FROM are called `{}`", alias.text),
+            )
+            .hint("give each an alias of its own"))
         })
     }
 
@@ -60,7 +66,10 @@ impl<'a> Scope<'a> {
     /// An outer join may fill these relations' columns with NULL.
     pub fn pad(&mut self, relations: std::ops::Range<usize>) {
         let unpadded = relations.start.max(self.padded).min(relations.end)..relations.end;
-        self.relations[unpadded].iter_mut().flat_map(|relation| &mut relation.columns).for_each(|column| column.data_type.nullable = true);
+        self.relations[unpadded]
+            .iter_mut()
+            .flat_map(|relation| &mut relation.columns)
+            .for_each(|column| column.data_type.nullable = true);
         if relations.start == 0 {
             self.padded = self.padded.max(relations.end);
         }
@@ -85,7 +94,9 @@ impl<'a> Scope<'a> {
     /// The columns called `name` in these relations.
     pub fn named(&self, name: &str, relations: std::ops::Range<usize>) -> impl Iterator<Item = &Column> {
         let all = self.by_name.get(name).map(Vec::as_slice).unwrap_or_default();
-        let found = all[all.partition_point(|(index, _)| *index < relations.start)..].iter().take_while(move |(index, _)| *index < relations.end);
+        let found = all[all.partition_point(|(index, _)| *index < relations.start)..]
+            .iter()
+            .take_while(move |(index, _)| *index < relations.end);
         found.map(|(index, position)| &self.relations[*index].columns[*position])
     }
 
@@ -93,7 +104,8 @@ impl<'a> Scope<'a> {
         let span = path.iter().map(|name| name.span).reduce(Span::to).unwrap_or_default();
         let scopes = || std::iter::successors(Some(self), |scope| scope.outer);
         // `catalog.database.table.column` names the table by its last part.
-        let qualified = (1..path.len().min(4)).find_map(|at| scopes().find_map(|scope| Some((scope, *scope.by_alias.get(&path[at - 1].text)?, at))));
+        let qualified = (1..path.len().min(4))
+            .find_map(|at| scopes().find_map(|scope| Some((scope, *scope.by_alias.get(&path[at - 1].text)?, at))));
         let qualified = qualified.filter(|(.., at)| *at == 1 || path[0].text.starts_with("default_"));
         let (value, fields) = match qualified {
             Some((scope, index, at)) => {
@@ -101,7 +113,9 @@ impl<'a> Scope<'a> {
                 (scope.find(&path[at], index..index + 1, span)?.ok_or_else(missing)?, &path[at + 1..])
             }
             None => {
-                let found = scopes().map(|scope| scope.find(&path[0], 0..scope.relations.len(), span)).find_map(Result::transpose);
+                let found = scopes()
+                    .map(|scope| scope.find(&path[0], 0..scope.relations.len(), span))
+                    .find_map(Result::transpose);
                 (found.unwrap_or_else(|| Err(self.no_name(path, wants_hints)))?, &path[1..])
             }
         };
@@ -112,16 +126,26 @@ impl<'a> Scope<'a> {
         if let Some((_, value)) = self.merged.iter().find(|(merged, _)| relations.len() > 1 && **merged == name.text) {
             return Ok(Some(value.clone()));
         }
-        let mut found: Vec<Scalar> = self.named(&name.text, relations.clone()).take(2).map(|column| column.at(span)).collect();
+        let mut found: Vec<Scalar> =
+            self.named(&name.text, relations.clone()).take(2).map(|column| column.at(span)).collect();
         if found.is_empty() {
             // Flink finds a ROW's fields without their parent's name.
             self.columns_of(relations.clone()).for_each(|column| nested(&column.at(span), name, &mut found));
         }
         if found.len() > 1 {
-            let owners = self.relations[relations].iter().filter(|relation| relation.columns.iter().any(|column| *column.name == name.text));
-            let choices: Vec<String> = owners.filter_map(|relation| Some(format!("{}.{}", relation.alias.as_ref()?.text, name.text))).collect();
+            let owners = self.relations[relations]
+                .iter()
+                .filter(|relation| relation.columns.iter().any(|column| *column.name == name.text));
+            let choices: Vec<String> = owners
+                .filter_map(|relation| Some(format!("{}.{}", relation.alias.as_ref()?.text, name.text)))
+                .collect();
             let hint = (choices.len() > 1).then(|| format!("write one of {}", quoted_list(choices)));
-            return Err(Finding::new(Rule::AmbiguousColumn, name.span, format!("more than one column is called `{}`", name.text)).maybe_hint(hint));
+            return Err(Finding::new(
+                Rule::AmbiguousColumn,
+                name.span,
+                format!("more than one column is called `{}`", name.text),
+            )
+            .maybe_hint(hint));
         }
         let of_unknown_table = || {
             let mut candidates = self.named(crate::sql::logical::ALL_COLUMNS, relations);
@@ -133,16 +157,32 @@ impl<'a> Scope<'a> {
 
     fn no_name(&self, path: &[Name], wants_hints: bool) -> Finding {
         match path {
-            [table, _, ..] if nearest(&table.text, self.columns().map(|column| &*column.name)).is_none() => {
-                Finding::new(Rule::UnknownTable, table.span, format!("nothing in this FROM is called `{}`", table.text)).maybe_hint(suggest(&table.text, self.aliases()))
+            [table, _, ..]
+                if nearest(
+                    &table.text,
+                    self.columns().filter(|column| column.data_type.kind.family() == 'R').map(|column| &*column.name),
+                )
+                .is_none() =>
+            {
+                Finding::new(Rule::UnknownTable, table.span, format!("nothing in this FROM is called `{}`", table.text))
+                    .maybe_hint(suggest(&table.text, self.aliases()))
             }
             _ => self.no_column(&path[0], None, 0..self.relations.len(), wants_hints),
         }
     }
 
-    fn no_column(&self, name: &Name, table: Option<&str>, relations: std::ops::Range<usize>, wants_hints: bool) -> Finding {
+    fn no_column(
+        &self,
+        name: &Name,
+        table: Option<&str>,
+        relations: std::ops::Range<usize>,
+        wants_hints: bool,
+    ) -> Finding {
         let only = self.aliases().next().filter(|_| self.relations.len() == 1);
-        let message = table.or(only).map_or_else(|| format!("there is no column `{}`", name.text), |table| format!("`{table}` has no column `{}`", name.text));
+        let message = table.or(only).map_or_else(
+            || format!("there is no column `{}`", name.text),
+            |table| format!("`{table}` has no column `{}`", name.text),
+        );
         let hint = match name.text.as_str() {
             "window_start" | "window_end" | "window_time" => Some("it comes from a window function, as in FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE))".to_owned()),
             typed => wants_hints.then(|| suggest(typed, self.columns_of(relations).map(|column| &*column.name))).flatten(),
@@ -153,7 +193,9 @@ impl<'a> Scope<'a> {
 
 fn nested(parent: &Scalar, name: &Name, found: &mut Vec<Scalar>) {
     let Kind::Row(fields) = parent.kind() else { return };
-    for member in fields.iter().filter(|member| member.name == name.text || matches!(member.data_type.kind, Kind::Row(_))) {
+    for member in
+        fields.iter().filter(|member| member.name == name.text || matches!(member.data_type.kind, Kind::Row(_)))
+    {
         let Ok(value) = field(parent.clone(), &Name { text: member.name.clone(), span: name.span }) else { continue };
         if member.name == name.text { found.push(value) } else { nested(&value, name, found) }
     }
@@ -164,10 +206,18 @@ pub fn field(parent: Scalar, name: &Name) -> Result<Scalar, Finding> {
     let data_type = match parent.kind() {
         Kind::Unknown => Kind::Unknown.nullable(),
         Kind::Row(fields) => match fields.iter().find(|field| field.name == name.text) {
-            Some(field) => field.data_type.kind.clone().nullable_if(field.data_type.nullable || parent.data_type.nullable),
-            None => return Err(missing(format!("this row has no field `{}`", name.text)).maybe_hint(suggest(&name.text, fields.iter().map(|field| field.name.as_str())))),
+            Some(field) => {
+                field.data_type.kind.clone().nullable_if(field.data_type.nullable || parent.data_type.nullable)
+            }
+            None => {
+                return Err(missing(format!("this row has no field `{}`", name.text))
+                    .maybe_hint(suggest(&name.text, fields.iter().map(|field| field.name.as_str()))));
+            }
         },
-        Kind::Map(..) => return Err(missing(format!("a MAP has no field `{}`", name.text)).hint(format!("read a key with ['{}']", name.text))),
+        Kind::Map(..) => {
+            return Err(missing(format!("a MAP has no field `{}`", name.text))
+                .hint(format!("read a key with ['{}']", name.text)));
+        }
         other => return Err(missing(format!("{other} has no field `{}`", name.text)).hint("only a ROW has fields")),
     };
     let span = parent.span.to(name.span);

@@ -34,7 +34,9 @@ type Row = (&'static str, &'static str, Gives, Nulls);
 fn scalar_functions() -> Vec<Row> {
     use Gives::{Derived, First, Fixed, Varying};
     use Nulls::{Always, IfAnyArgument as Any, Never};
-    let [string, int, bigint, double, boolean, unknown] = [Kind::STRING, Kind::Int, Kind::BigInt, Kind::Double, Kind::Boolean, Kind::Unknown].map(|kind| move || Fixed(kind.clone()));
+    let [string, int, bigint, double, boolean, unknown] =
+        [Kind::STRING, Kind::Int, Kind::BigInt, Kind::Double, Kind::Boolean, Kind::Unknown]
+            .map(|kind| move || Fixed(kind.clone()));
     vec![
         ("UPPER LOWER INITCAP", "S", First, Any),
         ("TRIM", "S S?", Derived, Any),
@@ -43,7 +45,7 @@ fn scalar_functions() -> Vec<Row> {
         ("REVERSE", "S", string(), Always),
         ("CHR", "Z", string(), Always),
         ("CONCAT CONCAT_WS", "S S*", string(), Any),
-        ("SUBSTRING SUBSTR", "S N N?", Varying, Always),
+        ("SUBSTRING SUBSTR", "S Z Z?", Varying, Always),
         ("LEFT RIGHT", "S Z", Varying, Always),
         ("LPAD RPAD", "S Z S", string(), Any),
         ("REPEAT", "S Z", string(), Any),
@@ -57,7 +59,12 @@ fn scalar_functions() -> Vec<Row> {
         ("PARSE_URL", "S S S?", string(), Always),
         ("SPLIT_INDEX", "S SZ Z", string(), Always),
         ("SPLIT", "S S", Fixed(Kind::Array(Kind::STRING.nullable().into())), Any),
-        ("STR_TO_MAP", "S S? S?", Fixed(Kind::Map(Kind::STRING.nullable().into(), Kind::STRING.nullable().into())), Always),
+        (
+            "STR_TO_MAP",
+            "S S? S?",
+            Fixed(Kind::Map(Kind::STRING.nullable().into(), Kind::STRING.nullable().into())),
+            Always,
+        ),
         ("MD5", "SY", Fixed(Kind::Char(32)), Any),
         ("SHA1", "SY", Fixed(Kind::Char(40)), Any),
         ("SHA224", "SY", Fixed(Kind::Char(56)), Any),
@@ -120,10 +127,25 @@ fn scalar_functions() -> Vec<Row> {
         ("MAP_FROM_ARRAYS", "A A", Derived, Any),
         ("MAP_UNION", "P P*", Derived, Any),
         ("GROUPING GROUPING_ID GROUP_ID", "X*", bigint(), Never),
-        ("TUMBLE_START TUMBLE_END HOP_START HOP_END SESSION_START SESSION_END", "ML V X*", Fixed(Kind::Timestamp(3)), Never),
-        ("TUMBLE_ROWTIME HOP_ROWTIME SESSION_ROWTIME TUMBLE_PROCTIME HOP_PROCTIME SESSION_PROCTIME", "ML V X*", First, Any),
+        (
+            "TUMBLE_START TUMBLE_END HOP_START HOP_END SESSION_START SESSION_END",
+            "ML V X*",
+            Fixed(Kind::Timestamp(3)),
+            Never,
+        ),
+        (
+            "TUMBLE_ROWTIME HOP_ROWTIME SESSION_ROWTIME TUMBLE_PROCTIME HOP_PROCTIME SESSION_PROCTIME",
+            "ML V X*",
+            First,
+            Any,
+        ),
         ("FIRST LAST PREV NEXT", "X N?", First, Always),
-        ("PRINT PERIOD SOURCE_WATERMARK MATCH_ROWTIME MATCH_PROCTIME CLASSIFIER STREAMRECORD_TIMESTAMP PROCTIME_MATERIALIZE", "X*", unknown(), Always),
+        (
+            "PRINT PERIOD SOURCE_WATERMARK MATCH_ROWTIME MATCH_PROCTIME CLASSIFIER STREAMRECORD_TIMESTAMP PROCTIME_MATERIALIZE",
+            "X*",
+            unknown(),
+            Always,
+        ),
         ("AUXILIARY_GROUP AGG_DECIMAL_PLUS AGG_DECIMAL_MINUS HIVE_AGG_DECIMAL_PLUS", "X*", unknown(), Always),
     ]
 }
@@ -134,14 +156,24 @@ fn aggregate_functions() -> Vec<Row> {
     vec![
         ("COUNT APPROX_COUNT_DISTINCT", "X?", Fixed(Kind::BigInt), Never),
         ("SUM AVG STDDEV STDDEV_POP STDDEV_SAMP VARIANCE VAR_POP VAR_SAMP", "N", Derived, Any),
-        ("MIN MAX", "SNBDTML", First, Any),
+        ("MIN MAX", "SNBDTML", Derived, Any),
         ("FIRST_VALUE LAST_VALUE", "SNB", First, Any),
         ("SINGLE_VALUE", "X", First, Always),
         ("LISTAGG", "S S?", Fixed(Kind::STRING), Any),
         ("COLLECT", "X", Derived, Never),
         ("ARRAY_AGG", "X", Derived, Any),
-        ("JSON_ARRAYAGG JSON_ARRAYAGG_ABSENT_ON_NULL JSON_ARRAYAGG_NULL_ON_NULL", "X", Fixed(Kind::VarChar(2000)), Never),
-        ("JSON_OBJECTAGG JSON_OBJECTAGG_ABSENT_ON_NULL JSON_OBJECTAGG_NULL_ON_NULL", "S X", Fixed(Kind::VarChar(2000)), Never),
+        (
+            "JSON_ARRAYAGG JSON_ARRAYAGG_ABSENT_ON_NULL JSON_ARRAYAGG_NULL_ON_NULL",
+            "X",
+            Fixed(Kind::VarChar(2000)),
+            Never,
+        ),
+        (
+            "JSON_OBJECTAGG JSON_OBJECTAGG_ABSENT_ON_NULL JSON_OBJECTAGG_NULL_ON_NULL",
+            "S X",
+            Fixed(Kind::VarChar(2000)),
+            Never,
+        ),
         ("LAG LEAD", "X N? X?", First, Always),
         ("ROW_NUMBER RANK DENSE_RANK", "", Fixed(Kind::BigInt), Never),
         ("NTILE CUME_DIST PERCENT_RANK", "X?", Fixed(Kind::Unknown), Never),
@@ -149,7 +181,9 @@ fn aggregate_functions() -> Vec<Row> {
 }
 
 fn by_name(rows: Vec<Row>) -> HashMap<&'static str, Signature> {
-    let each = |(names, takes, gives, nulls): Row| names.split(' ').map(move |name| (name, Signature { takes, gives: gives.clone(), nulls }));
+    let each = |(names, takes, gives, nulls): Row| {
+        names.split(' ').map(move |name| (name, Signature { takes, gives: gives.clone(), nulls }))
+    };
     rows.into_iter().flat_map(each).collect()
 }
 

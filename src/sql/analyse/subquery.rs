@@ -24,21 +24,35 @@ impl<'a> Analyser<'a> {
     pub(super) fn subquery(&mut self, query: &'a Query, test: Option<&'a Call>, place: &mut Place<'a, '_>) -> Scalar {
         let span = query.body.span();
         let probes = match test.map(|call| call.args.as_slice()) {
-            Some([probe, _]) => self.exprs(probe.as_call("ROW").map_or(std::slice::from_ref(probe), |row| &row.args), place),
+            Some([probe, _]) => {
+                self.exprs(probe.as_call("ROW").map_or(std::slice::from_ref(probe), |row| &row.args), place)
+            }
             _ => Vec::new(),
         };
         let node = self.query(query, Some(place.scope));
         let columns = node.columns();
         let wanted = probes.len().max(1);
-        if test.is_none_or(|_| !probes.is_empty()) && columns.len() != wanted && !columns.iter().any(Column::stands_for_all) {
-            self.error_with_hint(Rule::ColumnCount, span, format!("this subquery gives {}, not {wanted}", count(columns.len(), "column")), "select only what is compared");
+        if test.is_none_or(|_| !probes.is_empty())
+            && columns.len() != wanted
+            && !columns.iter().any(Column::stands_for_all)
+        {
+            self.error_with_hint(
+                Rule::ColumnCount,
+                span,
+                format!("this subquery gives {}, not {wanted}", count(columns.len(), "column")),
+                "select only what is compared",
+            );
         }
         let mut equalities = Vec::new();
         for (probe, column) in probes.into_iter().zip(&columns) {
             let checked = operators::compare(&probe, &column.at(probe.span), Kind::is_comparable_in_list);
             equalities.push(self.or_unknown(checked.map(|()| Scalar::condition("=", vec![probe, column.at(span)]))));
         }
-        let kind = if test.is_some() { Kind::Boolean } else { columns.first().map_or(Kind::Unknown, |column| column.data_type.kind.clone()) };
+        let kind = if test.is_some() {
+            Kind::Boolean
+        } else {
+            columns.first().map_or(Kind::Unknown, |column| column.data_type.kind.clone())
+        };
         let column = self.column("", kind.nullable());
         let test = test.filter(|call| call.name.text != "SOME QUERY").map(|_| equalities);
         place.subqueries.push(Subquery { column: column.clone(), node, test });
@@ -48,23 +62,38 @@ impl<'a> Analyser<'a> {
 
 /// Filters `input`, with a join for each IN and EXISTS that is a condition of its own.
 pub fn filter(input: Node, conjuncts: Vec<Scalar>, subqueries: Vec<Subquery>) -> Node {
-    let mut pending: HashMap<ColumnId, Subquery> = subqueries.into_iter().map(|subquery| (subquery.column.id, subquery)).collect();
+    let mut pending: HashMap<ColumnId, Subquery> =
+        subqueries.into_iter().map(|subquery| (subquery.column.id, subquery)).collect();
     let (mut plain, mut joins) = (Vec::new(), Vec::new());
     for conjunct in conjuncts {
-        let (kind, tested) = if let ("NOT", [tested]) = conjunct.parts() { (JoinKind::Anti, tested) } else { (JoinKind::Semi, &conjunct) };
-        match tested.as_column().filter(|id| pending.get(id).is_some_and(|found| found.test.is_some())).and_then(|id| pending.remove(&id)) {
+        let (kind, tested) = if let ("NOT", [tested]) = conjunct.parts() {
+            (JoinKind::Anti, tested)
+        } else {
+            (JoinKind::Semi, &conjunct)
+        };
+        match tested
+            .as_column()
+            .filter(|id| pending.get(id).is_some_and(|found| found.test.is_some()))
+            .and_then(|id| pending.remove(&id))
+        {
             Some(subquery) => joins.push((kind, subquery)),
             None => plain.push(conjunct),
         }
     }
-    let mut node = attach(input, itertools::Itertools::sorted_by_key(pending.into_values(), |subquery| subquery.column.id).collect());
+    let mut node = attach(
+        input,
+        itertools::Itertools::sorted_by_key(pending.into_values(), |subquery| subquery.column.id).collect(),
+    );
     for (kind, Subquery { node: inner, test, .. }) in joins {
         let (span, equalities) = (inner.span, test.unwrap_or_default());
         // NOT IN also has to match on NULL.
         let is_null_aware = |equality: &Scalar| kind == JoinKind::Anti && equality.data_type.nullable;
-        let equalities = equalities.into_iter().map(|equality| if is_null_aware(&equality) { Scalar::condition("IS NOT FALSE", vec![equality]) } else { equality });
+        let equalities = equalities.into_iter().map(|equality| {
+            if is_null_aware(&equality) { Scalar::condition("IS NOT FALSE", vec![equality]) } else { equality }
+        });
         let (right, conjuncts) = decorrelate(inner, equalities.collect());
-        node = Node::new(span, Op::Join(Join { sides: [node, right], kind, conjuncts, as_of: None, expires: [false; 2] }));
+        node =
+            Node::new(span, Op::Join(Join { sides: [node, right], kind, conjuncts, as_of: None, expires: [false; 2] }));
     }
     node.filter(plain)
 }
@@ -79,8 +108,10 @@ fn decorrelate(inner: Node, mut conjuncts: Vec<Scalar>) -> (Node, Vec<Scalar>) {
     let is_outer = |condition: &Scalar| condition.columns().any(|id| !own.contains(&id));
     match *input.op {
         Op::Filter { input, conjuncts: conditions } if conditions.iter().any(is_outer) => {
-            let value_of = |id: ColumnId| items.iter().find(|(column, _)| column.id == id).map(|(_, value)| value.clone());
-            conjuncts = conjuncts.iter().map(|equality| equality.replace(&mut |part| value_of(part.as_column()?))).collect();
+            let value_of =
+                |id: ColumnId| items.iter().find(|(column, _)| column.id == id).map(|(_, value)| value.clone());
+            conjuncts =
+                conjuncts.iter().map(|equality| equality.replace(&mut |part| value_of(part.as_column()?))).collect();
             let (outer, inner): (Vec<_>, Vec<_>) = conditions.into_iter().partition(is_outer);
             conjuncts.extend(outer);
             (input.filter(inner), conjuncts)
@@ -92,8 +123,13 @@ fn decorrelate(inner: Node, mut conjuncts: Vec<Scalar>) -> (Node, Vec<Scalar>) {
 /// Adds the columns that stand for subqueries which are no plain join.
 pub fn attach(input: Node, subqueries: Vec<Subquery>) -> Node {
     let Some(first) = subqueries.first() else { return input };
-    let aggregates = |node: &Node| matches!(&*node.op, Op::Project { input, .. } if matches!(*input.op, Op::Aggregate(_)));
-    let updates = if subqueries.iter().any(|subquery| subquery.test.is_none() && aggregates(&subquery.node)) { Updates::Always } else { Updates::Unknown };
+    let aggregates =
+        |node: &Node| matches!(&*node.op, Op::Project { input, .. } if matches!(*input.op, Op::Aggregate(_)));
+    let updates = if subqueries.iter().any(|subquery| subquery.test.is_none() && aggregates(&subquery.node)) {
+        Updates::Always
+    } else {
+        Updates::Unknown
+    };
     let (span, mut columns, mut inputs) = (first.node.span, input.columns(), vec![input]);
     for Subquery { column, node, .. } in subqueries {
         columns.push(column);

@@ -30,8 +30,11 @@ impl<'a> Analyser<'a> {
 
     fn window_function(&mut self, kind: WindowKind, call: &'a Call, outer: &Scope) -> Option<(Node, Vec<Column>)> {
         let mut args: Vec<(usize, &Expr)> = call.args.iter().enumerate().collect();
-        args.sort_by_key(|(position, _)| call.arg_names.get(*position).and_then(|name| PARAMETERS.iter().position(|known| *known == name.text)));
-        let descriptor = args.get(1).and_then(|(_, arg)| arg.as_call("DESCRIPTOR")).and_then(|descriptor| descriptor.args.first());
+        args.sort_by_key(|(position, _)| {
+            call.arg_names.get(*position).and_then(|name| PARAMETERS.iter().position(|known| *known == name.text))
+        });
+        let descriptor =
+            args.get(1).and_then(|(_, arg)| arg.as_call("DESCRIPTOR")).and_then(|descriptor| descriptor.args.first());
         let ((input, mut columns), partition, time) = match (args.first().map(|(_, data)| &data.kind), descriptor) {
             (Some(ExprKind::Table(table, partition)), Some(time)) => (self.table(table), partition.as_slice(), time),
             (Some(ExprKind::Subquery(query)), Some(time)) => {
@@ -46,32 +49,62 @@ impl<'a> Analyser<'a> {
         };
         let scope = Scope::of(columns.clone());
         let mut place = Place::in_clause(&scope, "a window function");
-        let values: Vec<Scalar> = std::iter::once(time).chain(args[2..].iter().map(|(_, arg)| *arg)).map(|arg| self.expr(arg, &mut place)).collect();
+        let values: Vec<Scalar> = std::iter::once(time)
+            .chain(args[2..].iter().map(|(_, arg)| *arg))
+            .map(|arg| self.expr(arg, &mut place))
+            .collect();
         if let Some(key) = partition.first().filter(|_| kind != WindowKind::Session) {
-            self.error_with_hint(Rule::FunctionArguments, key.span, format!("{} cannot be partitioned", kind.name()), "group by the key instead");
+            self.error_with_hint(
+                Rule::FunctionArguments,
+                key.span,
+                format!("{} cannot be partitioned", kind.name()),
+                "group by the key instead",
+            );
         }
-        let window = Window { partition: self.exprs(partition, &mut place), ..self.window(kind, &call.name, &values, true)? };
+        let window =
+            Window { partition: self.exprs(partition, &mut place), ..self.window(kind, &call.name, &values, true)? };
         let time = if window.time.kind().is_of("ML") { window.time.kind().clone() } else { Kind::Unknown };
-        let bounds = [("window_start", Kind::Timestamp(3)), ("window_end", Kind::Timestamp(3)), ("window_time", time)].map(|(name, kind)| self.column(name, kind.not_null()));
+        let bounds = [("window_start", Kind::Timestamp(3)), ("window_end", Kind::Timestamp(3)), ("window_time", time)]
+            .map(|(name, kind)| self.column(name, kind.not_null()));
         columns.extend(bounds.iter().cloned());
         Some((Node::new(call.name.span, Op::Window { input, window, bounds }), columns))
     }
 
     /// `args` are the time and the intervals.
-    pub(super) fn window(&mut self, kind: WindowKind, name: &Name, args: &[Scalar], is_table_function: bool) -> Option<Window> {
+    pub(super) fn window(
+        &mut self,
+        kind: WindowKind,
+        name: &Name,
+        args: &[Scalar],
+        is_table_function: bool,
+    ) -> Option<Window> {
         let required = if matches!(kind, WindowKind::Hop | WindowKind::Cumulate) { 2 } else { 1 };
-        let (time, intervals) = args.split_first().filter(|(_, intervals)| {
-            let has_count = (required..=required + usize::from(kind != WindowKind::Session)).contains(&intervals.len());
-            has_count && intervals.iter().all(|interval| interval.kind().is_of("VT"))
-        }).or_else(|| {
-            self.wrong_window_arguments(kind, name, is_table_function);
-            None
-        })?;
+        let (time, intervals) = args
+            .split_first()
+            .filter(|(_, intervals)| {
+                let has_count =
+                    (required..=required + usize::from(kind != WindowKind::Session)).contains(&intervals.len());
+                has_count && intervals.iter().all(|interval| interval.kind().is_of("VT"))
+            })
+            .or_else(|| {
+                self.wrong_window_arguments(kind, name, is_table_function);
+                None
+            })?;
         for (position, interval) in intervals.iter().enumerate() {
             if *interval.kind() == Kind::MonthInterval {
-                self.error_with_hint(Rule::NotInStreaming, interval.span, "a window cannot be measured in months or years", "count in DAY, or group by DATE_FORMAT(time, 'yyyy-MM')");
+                self.error_with_hint(
+                    Rule::NotInStreaming,
+                    interval.span,
+                    "a window cannot be measured in months or years",
+                    "count in DAY, or group by DATE_FORMAT(time, 'yyyy-MM')",
+                );
             } else if position < required && literals::milliseconds(interval).is_some_and(|length| length <= 0) {
-                self.error_with_hint(Rule::FunctionArguments, interval.span, "a window's length must be above zero", "correct the interval");
+                self.error_with_hint(
+                    Rule::FunctionArguments,
+                    interval.span,
+                    "a window's length must be above zero",
+                    "correct the interval",
+                );
             }
         }
         let lengths = intervals.iter().map(|interval| literals::milliseconds(interval).unwrap_or(0)).collect();
@@ -86,7 +119,13 @@ impl<'a> Analyser<'a> {
             WindowKind::Session => "gap",
         };
         let time = if is_table_function { "TABLE t, DESCRIPTOR(time)" } else { "time" };
-        let hint = format!("it is called as {}({time}, {intervals}), with intervals such as INTERVAL '5' MINUTE", name.text);
-        self.error_with_hint(Rule::FunctionArguments, name.span, format!("these are not the arguments of {}", name.text), hint);
+        let hint =
+            format!("it is called as {}({time}, {intervals}), with intervals such as INTERVAL '5' MINUTE", name.text);
+        self.error_with_hint(
+            Rule::FunctionArguments,
+            name.span,
+            format!("these are not the arguments of {}", name.text),
+            hint,
+        );
     }
 }

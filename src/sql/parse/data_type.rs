@@ -145,7 +145,7 @@ impl TypeParser<'_> {
     fn length(self, parser: &mut Parser, default: u32) -> Parsed<u32> {
         let start = parser.upcoming_span();
         let length = parser.parse_optional_precision()?.unwrap_or(default.into());
-        if !(1..=UNBOUNDED.into()).contains(&length) {
+        if length > UNBOUNDED.into() {
             self.invalid(parser.span_since(start), "this length is out of range", "use 1 to 2147483647");
         }
         Ok(length.min(UNBOUNDED.into()) as u32)
@@ -154,7 +154,11 @@ impl TypeParser<'_> {
     fn decimal(self, parser: &mut Parser, start: Span) -> Parsed<Kind> {
         let (precision, scale) = parser.parse_optional_precision_scale()?;
         let (precision, scale) = (precision.unwrap_or(10), scale.unwrap_or(0));
-        if !(1..=38).contains(&precision) || scale > precision {
+        // Flink lets a precision that is out of range pass where the column is not used.
+        if precision > 38 && scale <= precision {
+            return Ok(Kind::Unknown);
+        }
+        if precision == 0 || scale > precision {
             let hint = "the precision is 1 to 38, and the scale at most the precision";
             self.invalid(parser.span_since(start), "this DECIMAL is out of range", hint);
             return Ok(Kind::Unknown);
@@ -164,9 +168,6 @@ impl TypeParser<'_> {
 
     fn point_in_time(self, parser: &mut Parser, word: &str, start: Span) -> Parsed<Kind> {
         let precision = parser.parse_optional_precision()?;
-        if precision.is_some_and(|precision| precision > 9) {
-            self.invalid(parser.span_since(start), "this precision is out of range", "use 0 to 9");
-        }
         let precision = precision.map(|precision| precision.min(9) as u32);
         let zone = parser.eat_one_of(&["WITH LOCAL TIME ZONE", "WITHOUT TIME ZONE", "WITH TIME ZONE"]);
         if zone == Some("WITH TIME ZONE") {

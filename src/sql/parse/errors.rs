@@ -96,7 +96,8 @@ pub fn explain(error: ParserError, tokens: &[TokenWithSpan], parsed: &[TokenWith
     let hint = match bare_word(&tokens[at]) {
         _ if after("QUALIFY") => "Flink 1.20 has no QUALIFY; number the rows in a subquery and filter it with WHERE",
         _ if after("EMIT") || is_word(&tokens[at], "EMIT") => "Flink has no EMIT clause; remove it",
-        Some(word) if word.eq_ignore_ascii_case("FOR") => {
+        _ if message.contains("single quotes") => "put it in single quotes",
+        Some(word) if word.eq_ignore_ascii_case("FOR") || after("FOR") => {
             "the alias comes last: table FOR SYSTEM_TIME AS OF time AS alias"
         }
         Some(word)

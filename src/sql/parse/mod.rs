@@ -22,10 +22,10 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use self::dialect::FlinkDialect;
-pub use self::platform_rules::is_injected;
 use self::lexer::{Lexed, bare_word, is_reserved, is_word, span_of, starts_with};
 use self::lower::Lowering;
 use self::normalise::Normalised;
+pub use self::platform_rules::is_injected;
 use self::words::{Parsed, Words};
 use super::Finding;
 use super::ast::{CreateTable, Insert};

@@ -73,6 +73,12 @@ pub fn parse(dialect: &FlinkDialect, parser: &mut Parser) -> Parsed<Option<Expr>
         ("FLOOR" | "CEIL" | "CEILING", Token::LParen) => prefix.call(&word, parser, Prefix::rounding_arguments)?,
         ("POSITION", Token::LParen) => prefix.call(&word, parser, Prefix::position_arguments)?,
         ("SUBSTRING" | "OVERLAY", Token::LParen) => prefix.call(&word, parser, Prefix::worded_arguments)?,
+        ("JSON_OBJECT", Token::LParen) if parser.peek_nth_token_ref(3).token == Token::Comma => {
+            return super::lower::not_flink("comma after a key; write JSON_OBJECT('key' VALUE value)", start);
+        }
+        (name, Token::LParen) if NILADIC[..5].contains(&name) => {
+            return super::lower::not_flink(&format!("brackets after {name}"), start);
+        }
         ("TRIM", Token::LParen) => prefix.call(&word, parser, Prefix::trim_arguments)?,
         (
             "JSON_VALUE" | "JSON_QUERY" | "JSON_EXISTS" | "JSON_OBJECT" | "JSON_ARRAY" | "JSON_OBJECTAGG"

@@ -10,8 +10,8 @@ use super::lower::Lowering;
 use super::words::{Parsed, Words};
 use crate::source::Span;
 use crate::sql::ast::{
-    Column, ColumnKind, CreateTable, Expr, Feature, Insert, Like, Merge, Name, PrimaryKey, TableName, TableOption,
-    Watermark,
+    Column, ColumnKind, CreateTable, Expr, Feature, Insert, Like, Merge, Name, PrimaryKey, Query, TableName,
+    TableOption, Watermark,
 };
 
 pub fn parse_table_name(dialect: &FlinkDialect, parser: &mut Parser) -> Parsed<TableName> {
@@ -36,6 +36,11 @@ impl Lowering<'_> {
             || ["SELECT", "WITH", "VALUES"].iter().any(|word| is_word(after_paren, word));
         let has_columns = parser.peek_token_ref().token == Token::LParen && !opens_query;
         let columns = if has_columns { self.dialect.parse_names(parser)? } else { Vec::new() };
+        let span = parser.upcoming_span();
+        if parser.eat("TABLE") {
+            let source = parse_table_name(self.dialect, parser)?;
+            return Ok(Insert { table, columns, query: Query::all_of(source, span) });
+        }
         let query = parser.parse_query()?;
         Ok(Insert { table, columns, query: self.query(*query)? })
     }

@@ -14,7 +14,9 @@ pub fn reset_cost(job: Job) -> Vec<String> {
     let read = sources().map(|table| {
         let effect = match startup(table) {
             "latest-offset" => "starts at its end, so what arrives while the job is down is skipped",
-            "group-offsets" => "goes on from the consumer group's offsets, so totals and joins lack all earlier records",
+            "group-offsets" => {
+                "goes on from the consumer group's offsets, so totals and joins lack all earlier records"
+            }
             "timestamp" | "specific-offsets" => "is read again from the position that its table names",
             _ => "is read again from its earliest offset",
         };
@@ -34,7 +36,8 @@ pub fn reset_cost(job: Job) -> Vec<String> {
 
 fn startup(table: &Table) -> &'static str {
     let modes = ["latest-offset", "group-offsets", "timestamp", "specific-offsets"];
-    let default = if table.is_upsert() || table.origin != Origin::Declared { "earliest-offset" } else { "group-offsets" };
+    let default =
+        if table.is_upsert() || table.origin != Origin::Declared { "earliest-offset" } else { "group-offsets" };
     let mode = table.option("scan.startup.mode").unwrap_or(default);
     modes.into_iter().find(|known| known.eq_ignore_ascii_case(mode)).unwrap_or("earliest-offset")
 }

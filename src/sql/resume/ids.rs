@@ -25,7 +25,8 @@ pub fn ids(graph: &Graph) -> Vec<u64> {
             continue;
         }
         let chained = outputs[id].iter().filter(|output| operators[**output].is_chained(graph)).count();
-        ids[id] = fingerprint((done, chained, operators[id].inputs.iter().map(|input| ids[*input]).collect::<Vec<u64>>()));
+        ids[id] =
+            fingerprint((done, chained, operators[id].inputs.iter().map(|input| ids[*input]).collect::<Vec<u64>>()));
         done += 1;
         for &output in &outputs[id] {
             waiting_for[output] -= 1;

@@ -73,8 +73,10 @@ impl Job<'_> {
     /// Also says whether every INSERT was understood.
     fn analyse(self) -> (Analysis, bool) {
         let syntax = parse::parse(&crate::source::unix_lines(self.sql));
-        let analysis = analyse(&syntax, Setting { generate_tables: self.generate_tables, catalog: self.catalog, pattern: None });
-        let is_whole = syntax.findings.iter().all(|finding| finding.rule == crate::diagnostic::Rule::ReservedProperty) && analysis.inserts.len() == syntax.insert_count;
+        let analysis =
+            analyse(&syntax, Setting { generate_tables: self.generate_tables, catalog: self.catalog, pattern: None });
+        let is_whole = syntax.findings.iter().all(|finding| finding.rule == crate::diagnostic::Rule::ReservedProperty)
+            && analysis.inserts.len() == syntax.insert_count;
         (analysis, is_whole)
     }
 
@@ -88,14 +90,25 @@ impl Job<'_> {
 
 /// `place` words a span of the new script, as in `job.sql:12`.
 pub fn judge(old: Job, new: Job, place: &dyn Fn(Span) -> String) -> Judgement {
-    let same_tables = old.generate_tables == new.generate_tables && (!new.generate_tables || old.catalog.topics() == new.catalog.topics());
+    let same_tables = old.generate_tables == new.generate_tables
+        && (!new.generate_tables || old.catalog.topics() == new.catalog.topics());
     if same_tables && super::hash(old.sql) == super::hash(new.sql) {
         return Judgement::new(Verdict::Compatible, "the script is the same");
     }
     let (old, new) = match (old.graph(), new.graph()) {
         (Some(old), Some(new)) => (old, new),
-        (None, _) => return Judgement::new(Verdict::Unknown, "flinkform finds errors in the deployed script, so it cannot tell its operators"),
-        (_, None) => return Judgement::new(Verdict::Unknown, "flinkform finds errors in the script, so it cannot tell its operators"),
+        (None, _) => {
+            return Judgement::new(
+                Verdict::Unknown,
+                "flinkform finds errors in the deployed script, so it cannot tell its operators",
+            );
+        }
+        (_, None) => {
+            return Judgement::new(
+                Verdict::Unknown,
+                "flinkform finds errors in the script, so it cannot tell its operators",
+            );
+        }
     };
     uncertainty(&old, &new, place).unwrap_or_else(|| compare(&old, &new, place))
 }
@@ -105,28 +118,61 @@ fn uncertainty(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Opti
         let theirs: std::collections::HashSet<u64> = those.doubts.iter().map(|doubt| doubt.about).collect();
         these.doubts.iter().find(|doubt| !theirs.contains(&doubt.about)).map(|doubt| (doubt.span, doubt.what.clone()))
     };
-    let in_new = new.beyond.clone().or_else(|| unshared(new, old)).map(|(span, what)| (Some(span), format!("{what} at {}", place(span))));
-    let in_old = || old.beyond.clone().or_else(|| unshared(old, new)).map(|(_, what)| (None, format!("{what} in the deployed script")));
+    let in_new = new
+        .beyond
+        .clone()
+        .or_else(|| unshared(new, old))
+        .map(|(span, what)| (Some(span), format!("{what} at {}", place(span))));
+    let in_old = || {
+        old.beyond
+            .clone()
+            .or_else(|| unshared(old, new))
+            .map(|(_, what)| (None, format!("{what} in the deployed script")))
+    };
     let (span, what) = in_new.or_else(in_old)?;
-    Some(Judgement { span, ..Judgement::new(Verdict::Unknown, format!("flinkform's model of Flink does not cover {what}")) })
+    Some(Judgement {
+        span,
+        ..Judgement::new(Verdict::Unknown, format!("flinkform's model of Flink does not cover {what}"))
+    })
 }
 
 fn compare(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Judgement {
     let by_id: HashMap<u64, _> = ids::ids(new).into_iter().zip(&new.operators).collect();
-    let stateful = ids::ids(old).into_iter().zip(&old.operators).filter(|(_, operator)| operator.state.is_some()).collect_vec();
-    if let Some((_, orphan)) = stateful.iter().filter(|(id, _)| !by_id.contains_key(id)).min_by_key(|(_, operator)| matches!(operator.kind, Kind::Source | Kind::Writer | Kind::Committer)) {
+    let stateful =
+        ids::ids(old).into_iter().zip(&old.operators).filter(|(_, operator)| operator.state.is_some()).collect_vec();
+    if let Some((_, orphan)) = stateful
+        .iter()
+        .filter(|(id, _)| !by_id.contains_key(id))
+        .min_by_key(|(_, operator)| matches!(operator.kind, Kind::Source | Kind::Writer | Kind::Committer))
+    {
         let change = shape::explain(old, new, place);
-        let reason = format!("{}; that changes operator ids, so the state of the {} is not found", change.what, orphan.kind.noun());
-        return Judgement { verdict: Verdict::Incompatible, reason, suggestion: change.suggestion.map(str::to_owned), span: change.span };
+        let reason = format!(
+            "{}; that changes operator ids, so the state of the {} is not found",
+            change.what,
+            orphan.kind.noun()
+        );
+        return Judgement {
+            verdict: Verdict::Incompatible,
+            reason,
+            suggestion: change.suggestion.map(str::to_owned),
+            span: change.span,
+        };
     }
 
-    let mismatches = stateful.iter().filter_map(|(id, operator)| Some((by_id[id], state::compare(operator, by_id[id])?))).collect_vec();
+    let mismatches = stateful
+        .iter()
+        .filter_map(|(id, operator)| Some((by_id[id], state::compare(operator, by_id[id])?)))
+        .collect_vec();
     let Some(verdict) = mismatches.iter().map(|(_, mismatch)| mismatch.verdict).max() else {
         return Judgement::new(Verdict::Compatible, "every operator finds its state as it left it");
     };
     let worst = mismatches.iter().filter(|(_, mismatch)| mismatch.verdict == verdict).collect_vec();
     let told = worst.iter().take(if verdict == Verdict::Stale { 3 } else { 1 });
-    let reason = told.map(|(operator, mismatch)| format!("the {} at {} {}", operator.kind.noun(), place(operator.span), mismatch.problem)).join("; ");
+    let reason = told
+        .map(|(operator, mismatch)| {
+            format!("the {} at {} {}", operator.kind.noun(), place(operator.span), mismatch.problem)
+        })
+        .join("; ");
     Judgement { verdict, reason, suggestion: worst[0].1.suggestion.map(str::to_owned), span: Some(worst[0].0.span) }
 }
 

@@ -15,15 +15,31 @@ pub struct Change {
 }
 
 pub fn explain(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Change {
-    let [before, after] = [old, new].map(|graph| graph.operators.iter().map(|operator| operator.kind as u8).collect_vec());
+    let [before, after] =
+        [old, new].map(|graph| graph.operators.iter().map(|operator| operator.kind as u8).collect_vec());
     let counts = |graph: &Graph| graph.operators.iter().map(|operator| operator.kind).counts();
     let (old_counts, new_counts) = (counts(old), counts(new));
-    let more = |these: &HashMap<Kind, usize>, those: &HashMap<Kind, usize>, kind: Kind| these.get(&kind) > those.get(&kind);
+    let more =
+        |these: &HashMap<Kind, usize>, those: &HashMap<Kind, usize>, kind: Kind| these.get(&kind) > those.get(&kind);
     let (mut added, mut removed) = (Vec::new(), Vec::new());
-    for (_, gone, come) in capture_diff_slices(Algorithm::Myers, &before, &after).iter().map(|op| op.as_tag_tuple()).filter(|(tag, ..)| *tag != DiffTag::Equal) {
+    for (_, gone, come) in capture_diff_slices(Algorithm::Myers, &before, &after)
+        .iter()
+        .map(|op| op.as_tag_tuple())
+        .filter(|(tag, ..)| *tag != DiffTag::Equal)
+    {
         let next = new.operators.get(come.start).or(new.operators.last()).map(|operator| operator.span);
-        removed.extend(old.operators[gone].iter().filter(|operator| more(&old_counts, &new_counts, operator.kind)).map(|operator| (operator.kind, next)));
-        added.extend(new.operators[come].iter().filter(|operator| more(&new_counts, &old_counts, operator.kind)).map(|operator| (operator.kind, Some(operator.span))));
+        removed.extend(
+            old.operators[gone]
+                .iter()
+                .filter(|operator| more(&old_counts, &new_counts, operator.kind))
+                .map(|operator| (operator.kind, next)),
+        );
+        added.extend(
+            new.operators[come]
+                .iter()
+                .filter(|operator| more(&new_counts, &old_counts, operator.kind))
+                .map(|operator| (operator.kind, Some(operator.span))),
+        );
     }
     // The weightiest operator is the edit; the helpers around it only follow from it.
     let weight = |kind: Kind| match kind {
@@ -33,9 +49,14 @@ pub fn explain(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Chan
         Kind::Source | Kind::Materializer => 1,
         _ => 2,
     };
-    let changes = removed.into_iter().map(|change| (change, false)).chain(added.into_iter().map(|change| (change, true)));
+    let changes =
+        removed.into_iter().map(|change| (change, false)).chain(added.into_iter().map(|change| (change, true)));
     let Some(((kind, span), is_added)) = changes.max_by_key(|((kind, _), _)| weight(*kind)) else {
-        return Change { what: "its operators change places".to_owned(), span: None, suggestion: Some("keep the INSERTs, the joined tables and the UNION branches in their old order") };
+        return Change {
+            what: "its operators change places".to_owned(),
+            span: None,
+            suggestion: Some("keep the INSERTs, the joined tables and the UNION branches in their old order"),
+        };
     };
     let at = span.map(place).unwrap_or_default();
     let what = match (kind, is_added) {
@@ -47,10 +68,14 @@ pub fn explain(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Chan
         (kind, false) => format!("the {} before {at} is gone", kind.noun()),
     };
     let suggestion = match (kind, is_added) {
-        (Kind::Calc, false) => Some("keep a condition that every row passes but Flink cannot fold away, such as IS NOT NULL on a nullable column that is always set"),
+        (Kind::Calc, false) => Some(
+            "keep a condition that every row passes but Flink cannot fold away, such as IS NOT NULL on a nullable column that is always set",
+        ),
         (Kind::Writer, true) => Some("put the new INSERT in an application of its own"),
         (Kind::Enforcer, true) => Some("leave the sink's columns nullable"),
-        (Kind::TimestampInserter, true) => Some("CAST the time column in the select list, so that it is no time attribute there"),
+        (Kind::TimestampInserter, true) => {
+            Some("CAST the time column in the select list, so that it is no time attribute there")
+        }
         _ => None,
     };
     Change { what, span, suggestion }

@@ -20,20 +20,35 @@ fn mismatch(verdict: Verdict, problem: String) -> Option<Mismatch> {
 pub fn compare(old: &Operator, new: &Operator) -> Option<Mismatch> {
     let saved = old.state.as_ref()?;
     let Some(wanted) = new.state.as_ref() else {
-        return mismatch(Verdict::Unknown, format!("takes the id of the old {}, whose state it has no use for", old.kind.noun()));
+        return mismatch(
+            Verdict::Unknown,
+            format!("takes the id of the old {}, whose state it has no use for", old.kind.noun()),
+        );
     };
     match (&saved.key, &wanted.key) {
-        (None, None) if old.kind != new.kind => mismatch(Verdict::Unknown, format!("takes the id of the old {}", old.kind.noun())),
+        (None, None) if old.kind != new.kind => {
+            mismatch(Verdict::Unknown, format!("takes the id of the old {}", old.kind.noun()))
+        }
         (None, None) => topics(saved, wanted).filter(|_| old.kind == Kind::Source),
-        (Some(old_key), Some(new_key)) => layout(old_key, new_key, "key").or_else(|| stores(saved, wanted)).or_else(|| pattern(saved, wanted)).or_else(|| content(old, new, saved, wanted)),
-        _ => mismatch(Verdict::Unknown, format!("takes the id of the old {}, whose state is of another kind", old.kind.noun())),
+        (Some(old_key), Some(new_key)) => layout(old_key, new_key, "key")
+            .or_else(|| stores(saved, wanted))
+            .or_else(|| pattern(saved, wanted))
+            .or_else(|| content(old, new, saved, wanted)),
+        _ => mismatch(
+            Verdict::Unknown,
+            format!("takes the id of the old {}, whose state is of another kind", old.kind.noun()),
+        ),
     }
 }
 
 /// Offsets follow the source's id, not its topic.
 fn topics(saved: &State, wanted: &State) -> Option<Mismatch> {
     let dropped = saved.topics.iter().filter(|topic| !wanted.topics.contains(topic)).collect_vec();
-    let problem = format!("restores the offsets of {}, and goes on reading there beside {}", quoted_list(&dropped), quoted_list(&wanted.topics));
+    let problem = format!(
+        "restores the offsets of {}, and goes on reading there beside {}",
+        quoted_list(&dropped),
+        quoted_list(&wanted.topics)
+    );
     mismatch(Verdict::Stale, problem).filter(|_| !dropped.is_empty())
 }
 
@@ -47,9 +62,19 @@ fn label(slot: &Slot) -> String {
 
 /// Fields are compared by position, with length, precision and nullability. Their names do not count.
 fn layout(old: &[Slot], new: &[Slot], place: &str) -> Option<Mismatch> {
-    let only_in = |these: &[Slot], those: &[Slot]| these.iter().find(|slot| those.iter().all(|other| other.meaning != slot.meaning)).or(these.last()).map(label).unwrap_or_default();
+    let only_in = |these: &[Slot], those: &[Slot]| {
+        these
+            .iter()
+            .find(|slot| those.iter().all(|other| other.meaning != slot.meaning))
+            .or(these.last())
+            .map(label)
+            .unwrap_or_default()
+    };
     let pairs = || old.iter().zip(new);
-    let is_unsure = |(old, new): &(&Slot, &Slot)| (!old.data_type.kind.is_known() || !new.data_type.kind.is_known()) && (old.meaning != new.meaning || old.data_type != new.data_type);
+    let is_unsure = |(old, new): &(&Slot, &Slot)| {
+        (!old.data_type.kind.is_known() || !new.data_type.kind.is_known())
+            && (old.meaning != new.meaning || old.data_type != new.data_type)
+    };
     if let Some((_, slot)) = pairs().find(is_unsure).filter(|_| old.len() == new.len()) {
         return mismatch(Verdict::Unknown, format!("has {} in its {place}, whose type is not known", label(slot)));
     }
@@ -57,13 +82,20 @@ fn layout(old: &[Slot], new: &[Slot], place: &str) -> Option<Mismatch> {
         std::cmp::Ordering::Greater => format!("gains {} in its {place}", only_in(new, old)),
         std::cmp::Ordering::Less => format!("loses {} from its {place}", only_in(old, new)),
         std::cmp::Ordering::Equal => match pairs().find(|(old, new)| old.data_type != new.data_type)? {
-            (old, new) if label(old) == label(new) && new.data_type.kind.family() != 'R' => format!("has {} in its {place} as {}, not {}", label(new), new.data_type, old.data_type),
-            (old, new) => format!("has {} in its {place} where it had {}, which is stored differently", label(new), label(old)),
+            (old, new) if label(old) == label(new) && new.data_type.kind.family() != 'R' => {
+                format!("has {} in its {place} as {}, not {}", label(new), new.data_type, old.data_type)
+            }
+            (old, new) => {
+                format!("has {} in its {place} where it had {}, which is stored differently", label(new), label(old))
+            }
         },
     };
-    let is_reordered = old.iter().map(|slot| slot.meaning).sorted().eq(new.iter().map(|slot| slot.meaning).sorted()) && pairs().any(|(old, new)| old.meaning != new.meaning);
+    let is_reordered = old.iter().map(|slot| slot.meaning).sorted().eq(new.iter().map(|slot| slot.meaning).sorted())
+        && pairs().any(|(old, new)| old.meaning != new.meaning);
     let suggestion = match (is_reordered, place) {
-        (true, _) => Some("keep these in their old order, and reorder them in an outer SELECT or in the INSERT's column list"),
+        (true, _) => {
+            Some("keep these in their old order, and reorder them in an outer SELECT or in the INSERT's column list")
+        }
         (_, "totals") if new.len() > old.len() => Some("work out the new aggregate in an application of its own"),
         _ => None,
     };
@@ -77,13 +109,32 @@ fn namesakes<'a>(saved: &'a State, wanted: &'a State) -> impl Iterator<Item = (&
 fn stores(saved: &State, wanted: &State) -> Option<Mismatch> {
     let has = |state: &State, name: &str| state.stores.iter().any(|store| store.name == name);
     let shape = namesakes(saved, wanted).filter_map(|(old, new)| {
-        let gained = new.features.iter().find(|feature| !old.features.contains(feature)).map(|feature| format!("gains {feature} in its {}", new.content));
-        let lost = || old.features.iter().find(|feature| !new.features.contains(feature)).map(|feature| format!("loses {feature} from its {}", new.content));
-        let suggestion = old.features.contains(&"a TTL").then_some("keep the TTL and make it very long; one TTL can replace another").filter(|_| !new.features.contains(&"a TTL"));
-        gained.or_else(lost).map(|problem| Mismatch { verdict: Verdict::Incompatible, problem, suggestion }).or_else(|| layout(&old.fields, &new.fields, new.content))
+        let gained = new
+            .features
+            .iter()
+            .find(|feature| !old.features.contains(feature))
+            .map(|feature| format!("gains {feature} in its {}", new.content));
+        let lost = || {
+            old.features
+                .iter()
+                .find(|feature| !new.features.contains(feature))
+                .map(|feature| format!("loses {feature} from its {}", new.content))
+        };
+        let suggestion = old
+            .features
+            .contains(&"a TTL")
+            .then_some("keep the TTL and make it very long; one TTL can replace another")
+            .filter(|_| !new.features.contains(&"a TTL"));
+        gained
+            .or_else(lost)
+            .map(|problem| Mismatch { verdict: Verdict::Incompatible, problem, suggestion })
+            .or_else(|| layout(&old.fields, &new.fields, new.content))
     });
     let lacks_sessions = has(wanted, SESSIONS) && !has(saved, SESSIONS) && has(saved, "window-aggs");
-    let crashes = || mismatch(Verdict::Incompatible, "would crash on the open windows, which are no sessions".to_owned()).filter(|_| lacks_sessions);
+    let crashes = || {
+        mismatch(Verdict::Incompatible, "would crash on the open windows, which are no sessions".to_owned())
+            .filter(|_| lacks_sessions)
+    };
     shape.max_by_key(|found| found.verdict).or_else(crashes)
 }
 
@@ -98,10 +149,19 @@ fn pattern(saved: &State, wanted: &State) -> Option<Mismatch> {
         match wanted.pattern.iter().find(|new| new.variable.text == *name) {
             None => {
                 let verdict = if follows_loop { Verdict::Unknown } else { Verdict::Incompatible };
-                Some(Mismatch { verdict, problem: format!("no longer has the variable `{name}`, in which partial matches wait"), suggestion: Some("keep the old names of the pattern's variables") })
+                Some(Mismatch {
+                    verdict,
+                    problem: format!("no longer has the variable `{name}`, in which partial matches wait"),
+                    suggestion: Some("keep the old names of the pattern's variables"),
+                })
             }
-            Some(new) if old.max.is_none() && new.max.is_some() => mismatch(Verdict::Incompatible, format!("no longer repeats `{name}`, where partial matches wait")),
-            Some(new) if (old.min, old.max) != (new.min, new.max) => mismatch(Verdict::Unknown, format!("repeats `{name}` differently, and partial matches may wait in a step that is gone")),
+            Some(new) if old.max.is_none() && new.max.is_some() => {
+                mismatch(Verdict::Incompatible, format!("no longer repeats `{name}`, where partial matches wait"))
+            }
+            Some(new) if (old.min, old.max) != (new.min, new.max) => mismatch(
+                Verdict::Unknown,
+                format!("repeats `{name}` differently, and partial matches may wait in a step that is gone"),
+            ),
             Some(_) => None,
         }
     });
@@ -113,15 +173,32 @@ fn content(old: &Operator, new: &Operator, saved: &State, wanted: &State) -> Opt
     let stale = |problem: String| mismatch(Verdict::Stale, problem);
     let content = wanted.stores.first().map_or("state", |store| store.content);
     if saved.stores.first().is_some_and(|first| wanted.stores.iter().all(|store| store.name != first.name)) {
-        return stale(format!("starts with no {content}, because the old {} kept its state under another name", old.kind.noun()));
+        return stale(format!(
+            "starts with no {content}, because the old {} kept its state under another name",
+            old.kind.noun()
+        ));
     }
-    let replaced = |old: &[Slot], new: &[Slot]| old.iter().zip(new).find(|(old, new)| old.meaning != new.meaning).map(|(old, new)| (label(old), label(new)));
+    let replaced = |old: &[Slot], new: &[Slot]| {
+        old.iter().zip(new).find(|(old, new)| old.meaning != new.meaning).map(|(old, new)| (label(old), label(new)))
+    };
     if let Some((was, is)) = replaced(saved.key.as_deref()?, wanted.key.as_deref()?) {
-        return stale(format!("keeps {content} that are filed under {}", if was == is { format!("the old {was}") } else { format!("{was}, not {is}") }));
+        return stale(format!(
+            "keeps {content} that are filed under {}",
+            if was == is { format!("the old {was}") } else { format!("{was}, not {is}") }
+        ));
     }
-    if let Some((store, (was, is))) = namesakes(saved, wanted).find_map(|(old, new)| Some((new, replaced(&old.fields, &new.fields)?))) {
-        return stale(format!("keeps {} in which {}", store.content, if was == is { format!("{is} comes from the old logic") } else { format!("the old {was} is read as {is}") }));
+    if let Some((store, (was, is))) =
+        namesakes(saved, wanted).find_map(|(old, new)| Some((new, replaced(&old.fields, &new.fields)?)))
+    {
+        return stale(format!(
+            "keeps {} in which {}",
+            store.content,
+            if was == is { format!("{is} comes from the old logic") } else { format!("the old {was} is read as {is}") }
+        ));
     }
     let changed = wanted.settings.iter().find(|setting| !saved.settings.contains(setting)).map(|(name, _)| *name);
-    stale(format!("keeps {content} from before the change to {}", changed.or((old.kind != new.kind).then_some("its kind"))?))
+    stale(format!(
+        "keeps {content} from before the change to {}",
+        changed.or((old.kind != new.kind).then_some("its kind"))?
+    ))
 }

@@ -27,7 +27,12 @@ pub struct Mode {
 
 impl Accumulating<'_> {
     pub fn meaning(&self) -> u64 {
-        fingerprint((&self.call.function, self.call.distinct, self.args.iter().map(|arg| arg.meaning).collect_vec(), self.filter))
+        fingerprint((
+            &self.call.function,
+            self.call.distinct,
+            self.args.iter().map(|arg| arg.meaning).collect_vec(),
+            self.filter,
+        ))
     }
 
     fn label(&self) -> String {
@@ -37,9 +42,15 @@ impl Accumulating<'_> {
 
     /// The fields that it adds to the accumulator row.
     fn fields(&self, mode: Mode) -> Vec<Kind> {
-        let (function, arg) = (self.call.function.as_str(), self.args.first().map_or(Kind::BigInt.not_null(), |arg| arg.data_type.clone()));
+        let (function, arg) = (
+            self.call.function.as_str(),
+            self.args.first().map_or(Kind::BigInt.not_null(), |arg| arg.data_type.clone()),
+        );
         let sum = if let Kind::Decimal(_, scale) = arg.kind { Kind::Decimal(38, scale) } else { arg.kind.clone() };
-        let is_monotonic = self.args.first().is_some_and(|arg| arg.mark == if function == "MAX" { super::Mark::Rising } else { super::Mark::Falling });
+        let is_monotonic = self
+            .args
+            .first()
+            .is_some_and(|arg| arg.mark == if function == "MAX" { super::Mark::Rising } else { super::Mark::Falling });
         match function {
             "COUNT" => vec![Kind::BigInt],
             "SUM" if mode.is_over && !arg.nullable => vec![sum],
@@ -47,7 +58,9 @@ impl Accumulating<'_> {
             "SUM" => std::iter::once(sum).chain(mode.retracts.then_some(Kind::BigInt)).collect(),
             "AVG" if arg.kind.is_integer() => vec![Kind::BigInt, Kind::BigInt],
             "AVG" => vec![if arg.kind == Kind::Float { Kind::Double } else { sum }, Kind::BigInt],
-            "MIN" | "MAX" if !mode.retracts || is_monotonic && !mode.is_over => vec![if arg.kind.family() == 'S' { Kind::STRING } else { arg.kind }],
+            "MIN" | "MAX" if !mode.retracts || is_monotonic && !mode.is_over => {
+                vec![if arg.kind.family() == 'S' { Kind::STRING } else { arg.kind }]
+            }
             "LISTAGG" if !mode.retracts => vec![Kind::STRING, Kind::STRING],
             "ROW_NUMBER" => vec![Kind::BigInt],
             "FIRST_VALUE" | "LAST_VALUE" => vec![structure(function, mode.retracts, arg.kind.nullable())],
@@ -58,7 +71,10 @@ impl Accumulating<'_> {
 
 /// A type that only this function has.
 fn structure(function: &str, retracts: bool, data_type: DataType) -> Kind {
-    Kind::Row(Arc::from([Field { name: format!("{function}{}", if retracts { " with retraction" } else { "" }), data_type }]))
+    Kind::Row(Arc::from([Field {
+        name: format!("{function}{}", if retracts { " with retraction" } else { "" }),
+        data_type,
+    }]))
 }
 
 pub fn store(name: &'static str, calls: &[Accumulating], mode: Mode) -> Store {
@@ -66,11 +82,15 @@ pub fn store(name: &'static str, calls: &[Accumulating], mode: Mode) -> Store {
     for call in calls {
         for (position, kind) in call.fields(mode).into_iter().enumerate() {
             // In OVER, a sum is rewritten as a count and a sum, which other calls then share.
-            let is_count = call.call.function == "COUNT" || mode.is_over && position == 0 && call.fields(mode).len() == 2 && call.call.function != "LISTAGG";
-            let counted = call.args.first().filter(|arg| arg.data_type.nullable || call.call.distinct).map(|arg| arg.meaning);
+            let is_count = call.call.function == "COUNT"
+                || mode.is_over && position == 0 && call.fields(mode).len() == 2 && call.call.function != "LISTAGG";
+            let counted =
+                call.args.first().filter(|arg| arg.data_type.nullable || call.call.distinct).map(|arg| arg.meaning);
             let meaning = match call.call.function.as_str() {
                 _ if is_count => fingerprint((counted, call.call.distinct, call.filter)),
-                "SUM" | "AVG" if mode.is_over => fingerprint((call.args.first().map(|arg| arg.meaning), call.call.distinct, call.filter, "sum")),
+                "SUM" | "AVG" if mode.is_over => {
+                    fingerprint((call.args.first().map(|arg| arg.meaning), call.call.distinct, call.filter, "sum"))
+                }
                 _ => fingerprint((call.meaning(), position)),
             };
             if !mode.is_over || seen.insert(meaning) {
@@ -82,9 +102,15 @@ pub fn store(name: &'static str, calls: &[Accumulating], mode: Mode) -> Store {
     if mode.counts_rows && fields.iter().all(|field| field.meaning != row_count) {
         fields.push(Slot::new("a count of rows", Kind::BigInt.nullable(), row_count));
     }
-    for arg in calls.iter().filter(|call| call.call.distinct).filter_map(|call| call.args.first()).unique_by(|arg| arg.meaning) {
+    for arg in
+        calls.iter().filter(|call| call.call.distinct).filter_map(|call| call.args.first()).unique_by(|arg| arg.meaning)
+    {
         let kind = if arg.data_type.kind.family() == 'S' { Kind::STRING } else { arg.data_type.kind.clone() };
-        fields.push(Slot::new("the values seen by DISTINCT", structure("DISTINCT", mode.retracts, kind.nullable()).nullable(), arg.meaning));
+        fields.push(Slot::new(
+            "the values seen by DISTINCT",
+            structure("DISTINCT", mode.retracts, kind.nullable()).nullable(),
+            arg.meaning,
+        ));
     }
     Store::new(name, "totals", fields)
 }

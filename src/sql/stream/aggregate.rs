@@ -25,7 +25,11 @@ pub struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     /// `time` is a window's time, with its place among the keys, or `None` for after the arguments.
-    pub fn new(keys: &[&'a (Column, Scalar)], calls: &[&'a (Column, AggregateCall)], time: Option<(&Scalar, Option<usize>)>) -> Self {
+    pub fn new(
+        keys: &[&'a (Column, Scalar)],
+        calls: &[&'a (Column, AggregateCall)],
+        time: Option<(&Scalar, Option<usize>)>,
+    ) -> Self {
         let (mut operands, mut placed) = (Operands::default(), Vec::new());
         for position in 0..=keys.len() {
             if let Some((time, _)) = time.filter(|(_, place)| *place == Some(position)) {
@@ -33,20 +37,41 @@ impl<'a> Layout<'a> {
             }
             placed.extend(keys.get(position).map(|(column, value)| (column, operands.add(&column.name, value))));
         }
-        let calls = calls.iter().map(|(column, call)| (column, call, call.operands().map(|operand| operands.add_unnamed(operand)).collect())).collect();
+        let calls = calls
+            .iter()
+            .map(|(column, call)| {
+                (column, call, call.operands().map(|operand| operands.add_unnamed(operand)).collect())
+            })
+            .collect();
         Self { keys: placed, calls, time: time.map(|(time, _)| operands.add_unnamed(time)), wanted: operands.wanted() }
     }
 
     /// Moves the operand at each position `from` to `to[from]`.
     fn permute(&mut self, to: &[usize]) {
-        let positions = self.keys.iter_mut().map(|(_, position)| position).chain(self.calls.iter_mut().flat_map(|(.., operands)| operands)).chain(&mut self.time);
+        let positions = self
+            .keys
+            .iter_mut()
+            .map(|(_, position)| position)
+            .chain(self.calls.iter_mut().flat_map(|(.., operands)| operands))
+            .chain(&mut self.time);
         positions.for_each(|position| *position = to[*position]);
         self.keys.sort_by_key(|(_, position)| *position);
-        self.wanted = std::mem::take(&mut self.wanted).into_iter().zip(to).sorted_by_key(|(_, to)| **to).map(|(wanted, _)| wanted).collect();
+        self.wanted = std::mem::take(&mut self.wanted)
+            .into_iter()
+            .zip(to)
+            .sorted_by_key(|(_, to)| **to)
+            .map(|(wanted, _)| wanted)
+            .collect();
     }
 
     pub fn key(&self, input: &Input) -> Vec<Slot> {
-        self.keys.iter().map(|(column, position)| Slot { name: if column.name.is_empty() { &input.row[*position].name } else { &column.name }.clone(), ..input.row[*position].unmarked() }).collect()
+        self.keys
+            .iter()
+            .map(|(column, position)| Slot {
+                name: if column.name.is_empty() { &input.row[*position].name } else { &column.name }.clone(),
+                ..input.row[*position].unmarked()
+            })
+            .collect()
     }
 
     pub fn accumulating(&self, input: &Input) -> Vec<Accumulating<'a>> {
@@ -79,7 +104,14 @@ impl<'a> Layout<'a> {
 
     pub fn identity(&self) -> u64 {
         let keys = self.keys.iter().map(|(column, position)| (&column.name, position)).collect_vec();
-        fingerprint((keys, self.calls.iter().map(|(column, call, operands)| (&column.name, &call.function, call.distinct, operands)).collect_vec(), self.time))
+        fingerprint((
+            keys,
+            self.calls
+                .iter()
+                .map(|(column, call, operands)| (&column.name, &call.function, call.distinct, operands))
+                .collect_vec(),
+            self.time,
+        ))
     }
 }
 
@@ -87,41 +119,86 @@ impl Builder {
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate, needed: &Needed, span: Span) -> Stream {
         let calls = aggregate.calls.iter().filter(|(column, _)| needed.contains(&column.id)).collect_vec();
         let time = aggregate.window.as_ref().map(|grouped| &grouped.window.time);
-        let operands = aggregate.keys.iter().map(|(_, value)| value).chain(calls.iter().flat_map(|(_, call)| call.operands())).chain(time);
+        let operands = aggregate
+            .keys
+            .iter()
+            .map(|(_, value)| value)
+            .chain(calls.iter().flat_map(|(_, call)| call.operands()))
+            .chain(time);
         let is_below_rank = std::mem::take(&mut self.is_below_rank);
         let stream = self.node(&aggregate.input, &columns_in(operands));
         self.is_below_rank = is_below_rank;
         self.note_rewrites(&calls, aggregate, span);
 
-        let (mut constants, mut keys): (Vec<_>, Vec<_>) = aggregate.keys.iter().partition(|(_, value)| value.is_constant());
+        let (mut constants, mut keys): (Vec<_>, Vec<_>) =
+            aggregate.keys.iter().partition(|(_, value)| value.is_constant());
         if keys.is_empty() && aggregate.window.is_none() && !constants.is_empty() {
             keys.push(constants.remove(0));
         }
-        let windowed = aggregate.grouping_sets.is_none().then(|| self.window_aggregate(&stream, &keys, &calls, span)).flatten();
-        let mut result = windowed.unwrap_or_else(|| self.group_aggregate(aggregate, &stream, &keys, &calls, needed, span));
-        result.0.iter_mut().for_each(|branch| branch.values.extend(constants.iter().map(|(column, value)| (column.id, value.clone()))));
+        let windowed = self.window_aggregate(&stream, &keys, &calls, span);
+        if windowed.is_some() && aggregate.grouping_sets.is_some() {
+            self.beyond(span, "grouping sets in a window");
+        }
+        let mut result =
+            windowed.unwrap_or_else(|| self.group_aggregate(aggregate, &stream, &keys, &calls, needed, span));
+        result.0.iter_mut().for_each(|branch| {
+            branch.values.extend(constants.iter().map(|(column, value)| (column.id, value.clone())))
+        });
         result
     }
 
     /// Flink rewrites some calls into others, in ways that are modelled only as far as "the same again".
     fn note_rewrites(&mut self, calls: &[&(Column, AggregateCall)], aggregate: &Aggregate, span: Span) {
-        let has = |function: &str, args: &[Scalar]| calls.iter().any(|(_, call)| call.function == function && (call.args == args || call.args.is_empty()));
+        let has = |function: &str, args: &[Scalar]| {
+            calls.iter().any(|(_, call)| call.function == function && (call.args == args || call.args.is_empty()))
+        };
         let is_rewritten = |call: &AggregateCall| match call.function.as_str() {
-            "AVG" => has("SUM", &call.args) && has("COUNT", &call.args) || aggregate.keys.iter().any(|(_, key)| call.args.contains(key)),
+            "AVG" => {
+                has("SUM", &call.args) && has("COUNT", &call.args)
+                    || aggregate.keys.iter().any(|(_, key)| call.args.contains(key))
+            }
             "MIN" | "MAX" | "SUM" => aggregate.keys.iter().any(|(_, key)| call.args.contains(key)),
             function => function.starts_with("STDDEV") || function.starts_with("VAR") || function.starts_with("JSON"),
         };
-        if calls.iter().any(|(_, call)| is_rewritten(call)) || aggregate.grouping_sets.is_some() && calls.iter().any(|(_, call)| call.distinct) {
-            let shape = calls.iter().map(|(_, call)| (&call.function, call.distinct, is_rewritten(call), call.args.iter().map(|arg| &arg.data_type).collect_vec())).collect_vec();
+        if calls.iter().any(|(_, call)| is_rewritten(call))
+            || aggregate.grouping_sets.is_some() && calls.iter().any(|(_, call)| call.distinct)
+        {
+            let shape = calls
+                .iter()
+                .map(|(_, call)| {
+                    (
+                        &call.function,
+                        call.distinct,
+                        is_rewritten(call),
+                        call.args.iter().map(|arg| &arg.data_type).collect_vec(),
+                    )
+                })
+                .collect_vec();
             self.doubt(span, "how Flink rewrites these aggregate functions", fingerprint(shape));
         }
     }
 
-    fn group_aggregate(&mut self, aggregate: &Aggregate, stream: &Stream, keys: &[&(Column, Scalar)], calls: &[&(Column, AggregateCall)], needed: &Needed, span: Span) -> Stream {
+    fn group_aggregate(
+        &mut self,
+        aggregate: &Aggregate,
+        stream: &Stream,
+        keys: &[&(Column, Scalar)],
+        calls: &[&(Column, AggregateCall)],
+        needed: &Needed,
+        span: Span,
+    ) -> Stream {
         let grouped = aggregate.window.as_ref();
-        let mut layout = Layout::new(keys, calls, grouped.map(|grouped| (&grouped.window.time, Some(grouped.position.min(keys.len())))));
-        if let Some(permutation) = self.permutation(stream, &layout.wanted) {
-            layout.permute(&permutation);
+        let mut layout = Layout::new(
+            keys,
+            calls,
+            grouped.map(|grouped| (&grouped.window.time, Some(grouped.position.min(keys.len())))),
+        );
+        match self.permutation(stream, &layout.wanted) {
+            Some(permutation) if stream.0.iter().all(|branch| branch.filter.is_empty()) => layout.permute(&permutation),
+            Some(permutation) if !permutation[..keys.len().min(permutation.len())].is_sorted() => {
+                self.doubt(span, "the order in which Flink keeps these keys", fingerprint(permutation))
+            }
+            _ => {}
         }
         if layout.wanted.is_empty() {
             layout.wanted.push(("".into(), Scalar::boolean(false)));
@@ -134,8 +211,17 @@ impl Builder {
             return self.group_window(grouped, &layout, &input, needed, span);
         }
         let key_columns: BTreeSet<usize> = layout.keys.iter().map(|(_, position)| *position).collect();
-        if input.keys.iter().any(|key| key.is_subset(&key_columns)) && !layout.has_call(|function| function == "COUNT") {
+        if input.keys.iter().any(|key| key.is_subset(&key_columns)) && !layout.has_call(|function| function == "COUNT")
+        {
             self.beyond(span, "an aggregate of rows that are unique already");
+        }
+
+        let is_cross_join = |operator: &Operator| {
+            operator.kind == Kind::Join
+                && operator.state.as_ref().is_some_and(|state| state.key.as_ref().is_some_and(Vec::is_empty))
+        };
+        if stream.0.iter().any(|branch| is_cross_join(&self.operators[branch.from])) {
+            self.beyond(span, "an aggregate over a join without a key");
         }
 
         let (mut row, mut ids) = layout.output(&input);
@@ -150,7 +236,12 @@ impl Builder {
         }
         self.mark_growing_sums(stream, calls, &input, &mut row[key.len()..]);
         let retracts = input.changes.updates();
-        let totals = accumulators::store("accState", &layout.accumulating(&input), Mode { retracts, counts_rows: retracts, is_over: false }).with("a TTL", aggregate.expires);
+        let totals = accumulators::store(
+            "accState",
+            &layout.accumulating(&input),
+            Mode { retracts, counts_rows: retracts, is_over: false },
+        )
+        .with("a TTL", aggregate.expires);
         if !aggregate.expires && (!key.is_empty() || calls.iter().any(|(_, call)| call.distinct)) {
             let hint = "group by a window, or let keys expire with a hint such as /*+ STATE_TTL('table' = '7d') */";
             self.report(Rule::UnboundedState, span, "this aggregate keeps state for every key it has ever seen", hint);
@@ -158,13 +249,27 @@ impl Builder {
         let rows = fingerprint((input.rows, key.iter().map(|slot| slot.meaning).sorted().collect_vec()));
         let changes = Changes::Updates(span, if calls.is_empty() { "DISTINCT" } else { "the aggregate" });
         let keys = vec![(0..key.len()).collect()];
-        let state = State { key: Some(key), stores: vec![totals], settings: vec![("the rows that go into it", input.rows)], ..State::default() };
-        let id = self.emit(Operator { row, rows, changes, keys, state: Some(state), ..input.feeding(Kind::Aggregate, span) }, (layout.identity(), aggregate.expires));
+        let state = State {
+            key: Some(key),
+            stores: vec![totals],
+            settings: vec![("the rows that go into it", input.rows)],
+            ..State::default()
+        };
+        let id = self.emit(
+            Operator { row, rows, changes, keys, state: Some(state), ..input.feeding(Kind::Aggregate, span) },
+            (layout.identity(), aggregate.expires),
+        );
         self.stream(id, ids)
     }
 
     /// A sum only grows where a filter keeps its terms from being negative.
-    fn mark_growing_sums(&self, stream: &Stream, calls: &[&(Column, AggregateCall)], input: &Input, results: &mut [Slot]) {
+    fn mark_growing_sums(
+        &self,
+        stream: &Stream,
+        calls: &[&(Column, AggregateCall)],
+        input: &Input,
+        results: &mut [Slot],
+    ) {
         let is_positive = |term: &Scalar| {
             stream.0.iter().all(|branch| {
                 let bounds = |condition: &Scalar| matches!(condition.parts(), (">" | ">=", [value, low]) if *value == branch.resolve(term) && low.as_number().is_some_and(|low| low >= 0.0));
@@ -181,14 +286,17 @@ impl Builder {
     /// Where `wanted` is just the input in another order, Flink reads the input as it is.
     fn permutation(&self, stream: &Stream, wanted: &[Wanted]) -> Option<Vec<usize>> {
         let [branch] = stream.0.as_slice() else { return None };
-        let positions: Vec<usize> = wanted.iter().map(|(_, value)| branch.resolve(value).as_column()).collect::<Option<_>>()?;
+        let positions: Vec<usize> =
+            wanted.iter().map(|(_, value)| branch.resolve(value).as_column()).collect::<Option<_>>()?;
         let takes_all = positions.iter().copied().sorted().eq(0..self.operators[branch.from].row.len());
-        (takes_all && branch.filter.is_empty()).then_some(positions)
+        takes_all.then_some(positions)
     }
 
     /// An operator that is not driven by time gets a time attribute as a plain timestamp.
     pub(super) fn materialize_time(&self, stream: &Stream, wanted: &mut [Wanted]) {
-        for (_, value) in wanted.iter_mut().filter(|(_, value)| value.kind().is_of("ML") && self.mark_of(stream, value).is_time()) {
+        for (_, value) in
+            wanted.iter_mut().filter(|(_, value)| value.kind().is_of("ML") && self.mark_of(stream, value).is_time())
+        {
             *value = value.clone().cast(value.data_type.clone());
         }
     }

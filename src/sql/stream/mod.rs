@@ -32,7 +32,10 @@ use crate::source::Span;
 
 pub fn build(inserts: Vec<Insert>) -> (Graph, Vec<Finding>) {
     let mut builder = Builder::default();
-    let sinks = inserts.into_iter().map(|insert| builder.sink(Insert { query: pushdown::push_down(insert.query, Vec::new()), ..insert })).collect_vec();
+    let sinks = inserts
+        .into_iter()
+        .map(|insert| builder.sink(Insert { query: pushdown::push_down(insert.query, Vec::new()), ..insert }))
+        .collect_vec();
     let (mut graph, mut created) = (builder.graph, HashMap::new());
     let mut operators = builder.operators.into_iter().map(Some).collect_vec();
     sinks.into_iter().for_each(|sink| _ = create(sink, &mut operators, &mut created, &mut graph));
@@ -40,7 +43,12 @@ pub fn build(inserts: Vec<Insert>) -> (Graph, Vec<Finding>) {
 }
 
 /// Flink creates each operator after its inputs, from left to right. What no sink needs is dropped.
-fn create(id: OperatorId, drafts: &mut [Option<Operator>], created: &mut HashMap<OperatorId, OperatorId>, graph: &mut Graph) -> OperatorId {
+fn create(
+    id: OperatorId,
+    drafts: &mut [Option<Operator>],
+    created: &mut HashMap<OperatorId, OperatorId>,
+    graph: &mut Graph,
+) -> OperatorId {
     if let Some(mut operator) = drafts[id].take() {
         operator.inputs.iter_mut().for_each(|input| *input = create(*input, drafts, created, graph));
         created.insert(id, graph.operators.len());
@@ -58,10 +66,10 @@ struct Builder {
     windows: HashMap<OperatorId, window::Applied>,
     /// A Top-N is being built, and Flink prunes nothing before a window function below one.
     is_below_rank: bool,
+    /// For a window aggregate, the place that each of its columns has in the query as written.
+    written_orders: HashMap<OperatorId, Vec<usize>>,
     /// The sources that still need their normaliser.
     upsert_sources: HashSet<OperatorId>,
-    /// Where the ORDER BY of the current INSERT's own query is.
-    outermost_sort: Option<Span>,
     graph: Graph,
     findings: Vec<Finding>,
 }
@@ -86,7 +94,10 @@ impl Builder {
         if stored.into_iter().any(|field| &*field.name == ALL_COLUMNS) {
             self.beyond(operator.span, "state that holds rows of a table whose schema is not known");
         }
-        if operator.is_keyed && operator.kind != Kind::Materializer && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing) {
+        if operator.is_keyed
+            && operator.kind != Kind::Materializer
+            && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing)
+        {
             self.beyond(operator.span, "an input that is always empty");
         }
         self.operators.push(operator);
@@ -117,7 +128,12 @@ impl Builder {
 
     fn require_inserts(&mut self, changes: Changes, span: Span, what: &str) {
         if let Changes::Updates(_, cause) = changes {
-            self.report(Rule::NotInStreaming, span, format!("{what} cannot take the updates that {cause} gives"), "feed it only inserts, such as a kafka table or a window aggregate");
+            self.report(
+                Rule::NotInStreaming,
+                span,
+                format!("{what} cannot take the updates that {cause} gives"),
+                "feed it only inserts, such as a kafka table or a window aggregate",
+            );
         }
     }
 
@@ -128,12 +144,16 @@ impl Builder {
             Op::Project { input, items } => {
                 let items = items.iter().filter(|(column, _)| needed.contains(&column.id)).collect_vec();
                 let mut stream = self.node(input, &columns_in(items.iter().map(|(_, value)| value)));
-                stream.0.iter_mut().for_each(|branch| branch.values = items.iter().map(|(column, value)| (column.id, branch.resolve(value))).collect());
+                stream.0.iter_mut().for_each(|branch| {
+                    branch.values = items.iter().map(|(column, value)| (column.id, branch.resolve(value))).collect()
+                });
                 stream
             }
             Op::Filter { input, conjuncts } => {
                 let mut stream = self.node(input, &(needed | &columns_in(conjuncts)));
-                stream.0.iter_mut().for_each(|branch| branch.filter.extend(conjuncts.iter().map(|conjunct| branch.resolve(conjunct)).collect_vec()));
+                stream.0.iter_mut().for_each(|branch| {
+                    branch.filter.extend(conjuncts.iter().map(|conjunct| branch.resolve(conjunct)).collect_vec())
+                });
                 stream
             }
             Op::Union { inputs, .. } => Stream(inputs.iter().flat_map(|input| self.node(input, needed).0).collect()),
@@ -142,7 +162,9 @@ impl Builder {
             Op::Window { input, window, bounds } => self.window_function(input, window, bounds, needed, span),
             Op::Over(over) => self.over(over, needed, span),
             Op::Sort { input, keys, limit } => self.sort(input, keys, limit.as_deref(), needed, span),
-            Op::Unnest { input, array, columns, conjuncts, is_outer } => self.unnest(input, array, columns, conjuncts, *is_outer, span),
+            Op::Unnest { input, array, columns, conjuncts, is_outer } => {
+                self.unnest(input, array, columns, conjuncts, *is_outer, span)
+            }
             Op::Match(pattern) => self.pattern(pattern, span),
             Op::Opaque { inputs, columns, what, updates } => self.opaque(inputs, columns, what, *updates, span),
         }
@@ -155,21 +177,48 @@ impl Builder {
         (self.consume(&stream, &wanted(&columns, span), span), columns)
     }
 
-    fn unnest(&mut self, input: &Node, array: &Scalar, elements: &[Column], conjuncts: &[Scalar], is_outer: bool, span: Span) -> Stream {
+    fn unnest(
+        &mut self,
+        input: &Node,
+        array: &Scalar,
+        elements: &[Column],
+        conjuncts: &[Scalar],
+        is_outer: bool,
+        span: Span,
+    ) -> Stream {
         let (input, columns) = self.whole(input, span);
         let ids = columns.iter().chain(elements).map(|column| Some(column.id)).collect_vec();
         let source = calc::meaning(&at_positions(array, &columns), &input.row);
-        let element = |(position, column): (usize, &Column)| Slot::new(column.name.clone(), column.data_type.kind.clone().nullable_if(column.data_type.nullable || is_outer), fingerprint((source, position)));
+        let element = |(position, column): (usize, &Column)| {
+            Slot::new(
+                column.name.clone(),
+                column.data_type.kind.clone().nullable_if(column.data_type.nullable || is_outer),
+                fingerprint((source, position)),
+            )
+        };
         let row = input.row.iter().cloned().chain(elements.iter().enumerate().map(element)).collect_vec();
         let all = [columns, elements.to_vec()].concat();
-        let conditions = conjuncts.iter().map(|conjunct| calc::meaning(&at_positions(conjunct, &all), &row)).sorted().collect_vec();
+        let conditions =
+            conjuncts.iter().map(|conjunct| calc::meaning(&at_positions(conjunct, &all), &row)).sorted().collect_vec();
         let identity = fingerprint((source, conditions, is_outer));
-        let operator = Operator { is_keyed: false, row, rows: input.rows.wrapping_add(identity), ..input.feeding(Kind::Unnest, span) };
+        let operator = Operator {
+            is_keyed: false,
+            row,
+            rows: input.rows.wrapping_add(identity),
+            ..input.feeding(Kind::Unnest, span)
+        };
         let id = self.emit(operator, identity);
         self.stream(id, ids)
     }
 
-    fn opaque(&mut self, inputs: &[Node], columns: &[Column], what: &'static str, updates: Updates, span: Span) -> Stream {
+    fn opaque(
+        &mut self,
+        inputs: &[Node],
+        columns: &[Column],
+        what: &'static str,
+        updates: Updates,
+        span: Span,
+    ) -> Stream {
         self.beyond(span, &format!("this {what}"));
         let inputs = inputs.iter().map(|input| self.whole(input, span).0).collect_vec();
         let of_inputs = inputs.iter().fold(Changes::Inserts, |changes, input| changes.and(input.changes));
@@ -179,9 +228,22 @@ impl Builder {
             Updates::Unknown => Changes::Unknown,
         };
         let mark = if inputs.is_empty() && updates == Updates::AsItsInputs { Mark::Plain } else { Mark::Unknown };
-        let row = columns.iter().map(|column| Slot { mark, ..Slot::new(column.name.clone(), column.data_type.clone(), 0) }).collect();
+        let row = columns
+            .iter()
+            .map(|column| Slot { mark, ..Slot::new(column.name.clone(), column.data_type.clone(), 0) })
+            .collect();
         let inputs = inputs.into_iter().flat_map(|input| input.from).collect();
-        let id = self.emit_unshared(Operator { kind: Kind::Opaque, span, inputs, is_keyed: true, row, rows: 0, changes, keys: Vec::new(), state: None });
+        let id = self.emit_unshared(Operator {
+            kind: Kind::Opaque,
+            span,
+            inputs,
+            is_keyed: true,
+            row,
+            rows: 0,
+            changes,
+            keys: Vec::new(),
+            state: None,
+        });
         self.stream(id, columns.iter().map(|column| Some(column.id)))
     }
 }
@@ -190,6 +252,9 @@ impl Builder {
 fn at_positions(value: &Scalar, columns: &[Column]) -> Scalar {
     value.replace(&mut |part| {
         let position = part.as_column().map(|id| columns.iter().position(|column| column.id == id))?;
-        Some(position.map_or_else(|| Scalar::unknown(part.span), |position| Scalar::new(super::scalar::Form::Column(position), part.data_type.clone(), part.span)))
+        Some(position.map_or_else(
+            || Scalar::unknown(part.span),
+            |position| Scalar::new(super::scalar::Form::Column(position), part.data_type.clone(), part.span),
+        ))
     })
 }

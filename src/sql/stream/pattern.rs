@@ -16,17 +16,28 @@ impl Builder {
         let meaning_of = |value: &Scalar| meaning(&at_positions(value, &columns), &input.row);
         let first = pattern.order.first();
         let time = first.map_or(Mark::Unknown, |key| mark(&at_positions(&key.value, &columns), &input.row));
-        if let Some(key) = first.filter(|key| self.require_time(time, key.value.span, "the ORDER BY of a pattern") && key.descending) {
-            self.report(Rule::NotInStreaming, key.value.span, "a pattern reads its rows in ascending time", "remove DESC");
+        if let Some(key) =
+            first.filter(|key| self.require_time(time, key.value.span, "the ORDER BY of a pattern") && key.descending)
+        {
+            self.report(
+                Rule::NotInStreaming,
+                key.value.span,
+                "a pattern reads its rows in ascending time",
+                "remove DESC",
+            );
         }
         self.require_inserts(input.changes, span, "MATCH_RECOGNIZE");
 
-        let shape = pattern.pattern.iter().map(|term| (&term.variable.text, term.min, term.max, term.reluctant)).collect_vec();
+        let shape =
+            pattern.pattern.iter().map(|term| (&term.variable.text, term.min, term.max, term.reluctant)).collect_vec();
         let settings = vec![
             ("the rows that go into it", input.rows),
             ("its order", fingerprint(pattern.order.iter().map(|key| meaning_of(&key.value)).collect_vec())),
             ("its pattern", fingerprint(shape)),
-            ("its DEFINE, WITHIN or AFTER MATCH", fingerprint(pattern.rules.iter().map(meaning_of).sorted().collect_vec())),
+            (
+                "its DEFINE, WITHIN or AFTER MATCH",
+                fingerprint(pattern.rules.iter().map(meaning_of).sorted().collect_vec()),
+            ),
         ];
         let rows = fingerprint(&settings);
         let slot = |(column, value): &(crate::sql::logical::Column, Scalar)| {
@@ -40,11 +51,19 @@ impl Builder {
         let outputs = || pattern.partition.iter().chain(&pattern.measures);
         let row = outputs().map(slot).collect_vec();
         let stores = vec![Store::new("sharedBuffer-events", "partial matches", input.row.clone())];
-        let state = State { key: Some(row[..pattern.partition.len()].to_vec()), stores, settings, pattern: pattern.pattern.clone(), ..State::default() };
+        let state = State {
+            key: Some(row[..pattern.partition.len()].to_vec()),
+            stores,
+            settings,
+            pattern: pattern.pattern.clone(),
+            ..State::default()
+        };
         let identity = (rows, row.iter().map(|slot| slot.meaning).collect_vec());
-        let mut operator = Operator { row, rows, changes: Changes::Inserts, state: Some(state), ..input.feeding(Kind::Match, span) };
+        let mut operator =
+            Operator { row, rows, changes: Changes::Inserts, state: Some(state), ..input.feeding(Kind::Match, span) };
         if time != Mark::ProcessingTime {
-            (operator.inputs, operator.is_keyed) = (vec![self.emit(input.feeding(Kind::TimestampInserter, span), &identity)], false);
+            (operator.inputs, operator.is_keyed) =
+                (vec![self.emit(input.feeding(Kind::TimestampInserter, span), &identity)], false);
         }
         let id = self.emit(operator, identity);
         self.stream(id, outputs().map(|(column, _)| Some(column.id)))

@@ -25,17 +25,29 @@ pub fn simplify(value: &Scalar, is_time: &impl Fn(&Scalar) -> bool) -> Scalar {
     let is_never_null = |arg: &Scalar| !arg.data_type.nullable;
     let keeps_type = |arg: &Scalar| arg.kind() == value.kind() && arg.kind().is_known();
     match (name, args.as_slice()) {
-        ("CAST", [arg]) if keeps_type(arg) && arg.data_type.nullable == value.data_type.nullable && !is_time(arg) => arg.clone(),
-        ("+" | "-", [arg, zero]) | ("+", [zero, arg]) if zero.as_number() == Some(0.0) && keeps_type(arg) => arg.clone(),
+        ("CAST", [arg]) if keeps_type(arg) && arg.data_type.nullable == value.data_type.nullable && !is_time(arg) => {
+            arg.clone()
+        }
+        ("+" | "-", [arg, zero]) | ("+", [zero, arg]) if zero.as_number() == Some(0.0) && keeps_type(arg) => {
+            arg.clone()
+        }
         ("*" | "/", [arg, one]) | ("*", [one, arg]) if one.as_number() == Some(1.0) && keeps_type(arg) => arg.clone(),
         ("COALESCE", [first, ..]) if is_never_null(first) && keeps_type(first) => first.clone(),
         ("IS NULL" | "IS NOT NULL", [arg]) if is_never_null(arg) => Scalar::boolean(name == "IS NOT NULL"),
-        ("CASE", [condition, then, ..]) | ("IF", [condition, then, _]) if truth(condition) == Some(true) && keeps_type(then) => then.clone(),
-        ("CASE" | "IF", [condition, _, otherwise]) if truth(condition) == Some(false) && keeps_type(otherwise) => otherwise.clone(),
+        ("CASE", [condition, then, ..]) | ("IF", [condition, then, _])
+            if truth(condition) == Some(true) && keeps_type(then) =>
+        {
+            then.clone()
+        }
+        ("CASE" | "IF", [condition, _, otherwise]) if truth(condition) == Some(false) && keeps_type(otherwise) => {
+            otherwise.clone()
+        }
         ("NOT", [arg]) => negate(arg),
         ("AND" | "OR", _) => junction(name, args),
         ("BETWEEN", [arg, low, high]) => junction("AND", vec![comparison(">=", arg, low), comparison("<=", arg, high)]),
-        ("IN", [arg, choices @ ..]) => junction("OR", choices.iter().map(|choice| comparison("=", arg, choice)).collect()),
+        ("IN", [arg, choices @ ..]) => {
+            junction("OR", choices.iter().map(|choice| comparison("=", arg, choice)).collect())
+        }
         ("=" | "<>" | "<" | "<=" | ">" | ">=", [a, b]) => comparison(name, a, b),
         _ => Scalar::call(name, args, value.data_type.clone(), value.span),
     }
@@ -51,16 +63,24 @@ pub fn conditions(conjuncts: &[Scalar]) -> Option<Vec<Scalar>> {
             by_subject.entry(subject.clone()).or_default().push(conjunct.clone());
         }
     }
-    let is_impossible = by_subject.into_values().any(|about_one| always(&Scalar::condition("AND", about_one)) == Some(false));
-    (truth(&all) != Some(false) && !is_impossible).then(|| conjuncts.into_iter().filter(|conjunct| truth(conjunct).is_none()).collect())
+    let is_impossible =
+        by_subject.into_values().any(|about_one| always(&Scalar::condition("AND", about_one)) == Some(false));
+    (truth(&all) != Some(false) && !is_impossible)
+        .then(|| conjuncts.into_iter().filter(|conjunct| truth(conjunct).is_none()).collect())
 }
 
 /// In a filter, NULL is as good as false.
 fn as_filter(condition: &Scalar) -> Scalar {
     match (condition.parts(), subject(condition)) {
         (("AND", terms), _) => junction("AND", terms.iter().map(as_filter).collect()),
-        (("=" | "<>" | "<" | "<=" | ">" | ">=", sides), _) if sides.iter().any(|side| side.as_literal() == Some(&Literal::Null)) => Scalar::boolean(false),
-        (("OR", _), Some(subject)) if always(condition) == Some(true) => simplify(&Scalar::condition("IS NOT NULL", vec![subject.clone()]), &|_| false),
+        (("=" | "<>" | "<" | "<=" | ">" | ">=", sides), _)
+            if sides.iter().any(|side| side.as_literal() == Some(&Literal::Null)) =>
+        {
+            Scalar::boolean(false)
+        }
+        (("OR", _), Some(subject)) if always(condition) == Some(true) => {
+            simplify(&Scalar::condition("IS NOT NULL", vec![subject.clone()]), &|_| false)
+        }
         _ => condition.clone(),
     }
 }
@@ -80,7 +100,8 @@ fn negate(condition: &Scalar) -> Scalar {
 
 pub fn junction(name: &str, terms: Vec<Scalar>) -> Scalar {
     let neutral = name == "AND";
-    let flat = terms.into_iter().flat_map(|term| if term.parts().0 == name { term.parts().1.to_vec() } else { vec![term] });
+    let flat =
+        terms.into_iter().flat_map(|term| if term.parts().0 == name { term.parts().1.to_vec() } else { vec![term] });
     let mut terms: Vec<Scalar> = flat.filter(|term| truth(term) != Some(neutral)).unique().collect();
     match terms.len() {
         _ if terms.iter().any(|term| truth(term).is_some()) => Scalar::boolean(!neutral),
@@ -94,14 +115,19 @@ fn comparison(name: &str, a: &Scalar, b: &Scalar) -> Scalar {
     match order(a, b) {
         Some(order) => Scalar::boolean(holds(name, order)),
         None if a == b && a.as_column().is_some() => Scalar::boolean(holds(name, Ordering::Equal)),
-        None if a.as_literal().is_some() && b.as_literal().is_none() => Scalar::condition(mirrored(name), vec![b.clone(), a.clone()]),
+        None if a.as_literal().is_some() && b.as_literal().is_none() => {
+            Scalar::condition(mirrored(name), vec![b.clone(), a.clone()])
+        }
         None => Scalar::condition(name, vec![a.clone(), b.clone()]),
     }
 }
 
 /// The operator that says the same with its sides swapped.
 pub fn mirrored(operator: &str) -> &str {
-    [("<", ">"), (">", "<"), ("<=", ">="), (">=", "<=")].into_iter().find(|(name, _)| *name == operator).map_or(operator, |(_, mirrored)| mirrored)
+    [("<", ">"), (">", "<"), ("<=", ">="), (">=", "<=")]
+        .into_iter()
+        .find(|(name, _)| *name == operator)
+        .map_or(operator, |(_, mirrored)| mirrored)
 }
 
 fn holds(operator: &str, order: Ordering) -> bool {
@@ -114,8 +140,15 @@ fn holds(operator: &str, order: Ordering) -> bool {
 
 fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
     match (a.as_literal()?, b.as_literal()?) {
-        (Literal::Number(x), Literal::Number(y)) => x.parse::<i128>().ok().zip(y.parse::<i128>().ok()).map(|(x, y)| x.cmp(&y)).or_else(|| a.as_number()?.partial_cmp(&b.as_number()?)),
-        (Literal::String(x), Literal::String(y)) | (Literal::Date(x), Literal::Date(y)) | (Literal::Timestamp(x), Literal::Timestamp(y)) => Some(x.cmp(y)),
+        (Literal::Number(x), Literal::Number(y)) => x
+            .parse::<i128>()
+            .ok()
+            .zip(y.parse::<i128>().ok())
+            .map(|(x, y)| x.cmp(&y))
+            .or_else(|| a.as_number()?.partial_cmp(&b.as_number()?)),
+        (Literal::String(x), Literal::String(y))
+        | (Literal::Date(x), Literal::Date(y))
+        | (Literal::Timestamp(x), Literal::Timestamp(y)) => Some(x.cmp(y)),
         (Literal::Boolean(x), Literal::Boolean(y)) => Some(x.cmp(y)),
         _ => None,
     }
@@ -134,12 +167,14 @@ fn subject(condition: &Scalar) -> Option<&Scalar> {
 /// `Some(true)` if a condition with one subject holds for every value but NULL; `Some(false)` if for none, NULL included.
 fn always(condition: &Scalar) -> Option<bool> {
     let leaves = |part: &&Scalar| matches!(part.parts(), ("=" | "<>" | "<" | "<=" | ">" | ">=", [_, bound]) if bound.as_literal().is_some());
-    let bounds: Vec<&Scalar> = condition.walk().filter(leaves).map(|leaf| &leaf.parts().1[1]).take(MAX_POINTS + 1).collect();
+    let bounds: Vec<&Scalar> =
+        condition.walk().filter(leaves).map(|leaf| &leaf.parts().1[1]).take(MAX_POINTS + 1).collect();
     if bounds.len() > MAX_POINTS || bounds.iter().any(|bound| order(bound, bounds[0]).is_none()) {
         return None;
     }
     // Each bound is tried, and a value just below and just above it.
-    let points = itertools::iproduct!(&bounds, [Ordering::Less, Ordering::Equal, Ordering::Greater]).map(|(bound, side)| (*bound, side));
+    let points = itertools::iproduct!(&bounds, [Ordering::Less, Ordering::Equal, Ordering::Greater])
+        .map(|(bound, side)| (*bound, side));
     let outcome = points.map(|point| passes(condition, Some(point))).all_equal_value().ok()?;
     (outcome || !passes(condition, None)).then_some(outcome)
 }
@@ -149,7 +184,9 @@ fn passes(condition: &Scalar, point: Option<(&Scalar, Ordering)>) -> bool {
     match condition.parts() {
         ("AND", terms) => terms.iter().all(|term| passes(term, point)),
         ("OR", terms) => terms.iter().any(|term| passes(term, point)),
-        (operator, [_, bound]) => point.is_some_and(|(near, side)| order(near, bound).is_some_and(|order| holds(operator, order.then(side)))),
+        (operator, [_, bound]) => {
+            point.is_some_and(|(near, side)| order(near, bound).is_some_and(|order| holds(operator, order.then(side))))
+        }
         (test, _) => (test == "IS NULL") == point.is_none(),
     }
 }

@@ -15,8 +15,15 @@ use crate::sql::tables::{Origin, Table};
 
 impl Builder {
     pub(super) fn source(&mut self, table: &Table, columns: &[Column], span: Span) -> Stream {
-        let metadata = table.columns.iter().filter_map(|column| if let ColumnKind::Metadata { key, .. } = &column.kind { Some(key) } else { None });
-        let origins = table.physical().map(|(name, _)| fingerprint(&name.text)).chain(metadata.map(|key| fingerprint(("metadata", key)))).chain([0]);
+        let metadata = table
+            .columns
+            .iter()
+            .filter_map(|column| if let ColumnKind::Metadata { key, .. } = &column.kind { Some(key) } else { None });
+        let origins = table
+            .physical()
+            .map(|(name, _)| fingerprint(&name.text))
+            .chain(metadata.map(|key| fingerprint(("metadata", key))))
+            .chain([0]);
         let slot = |(column, meaning): (&Column, u64)| {
             let mark = match &table.watermark {
                 _ if table.origin == Origin::Unknown => Mark::Unknown,
@@ -31,16 +38,32 @@ impl Builder {
             _ if table.has_changelog_format() => Changes::Updates(span, "the source's changelog format"),
             _ => Changes::Inserts,
         };
-        let key: BTreeSet<usize> = columns.iter().positions(|column| table.primary_key.iter().any(|key| key.text == *column.name)).collect();
+        let key: BTreeSet<usize> =
+            columns.iter().positions(|column| table.primary_key.iter().any(|key| key.text == *column.name)).collect();
         let state = State { topics: table.topics().into_iter().map(str::to_owned).collect(), ..State::default() };
-        let (row, keys) = (columns.iter().zip(origins).map(slot).collect(), Vec::from_iter((!key.is_empty()).then_some(key)));
-        let operator = Operator { kind: Kind::Source, span, inputs: Vec::new(), is_keyed: false, row, rows: 1, changes, keys, state: Some(state) };
+        let (row, keys) =
+            (columns.iter().zip(origins).map(slot).collect(), Vec::from_iter((!key.is_empty()).then_some(key)));
+        let operator = Operator {
+            kind: Kind::Source,
+            span,
+            inputs: Vec::new(),
+            is_keyed: false,
+            row,
+            rows: 1,
+            changes,
+            keys,
+            state: Some(state),
+        };
         let options = table.options.iter().map(|(key, option)| (key, &option.value.text)).collect_vec();
         let identity = fingerprint((Kind::Source, &table.name.text, options));
         let id = self.shared.get(&identity).copied().unwrap_or_else(|| self.emit_unshared(operator));
         self.shared.insert(identity, id);
         if table.origin == Origin::Unknown {
-            self.doubt(span, &format!("`{}`, whose schema is not known", table.name.text), fingerprint(&table.name.text));
+            self.doubt(
+                span,
+                &format!("`{}`, whose schema is not known", table.name.text),
+                fingerprint(&table.name.text),
+            );
         }
         if table.is_upsert() {
             self.upsert_sources.insert(id);
@@ -52,19 +75,44 @@ impl Builder {
     /// are dropped before that, and conditions on the key applied. Returns what is left to do.
     pub(super) fn normalize(&mut self, branch: &Branch, values: Vec<Wanted>) -> (OperatorId, Vec<Scalar>, Vec<Wanted>) {
         let source = self.upsert_sources.contains(&branch.from).then(|| self.operators[branch.from].clone());
-        let Some((source, key)) = source.as_ref().and_then(|source| Some((source, source.keys.first()?))) else { return (branch.from, branch.filter.clone(), values) };
-        let (before, after): (Vec<Scalar>, Vec<Scalar>) = branch.filter.iter().cloned().partition(|condition| condition.columns().all(|column| key.contains(&column)));
-        let used = after.iter().chain(values.iter().map(|(_, value)| value)).flat_map(Scalar::columns).chain(key.iter().copied());
+        let Some((source, key)) = source.as_ref().and_then(|source| Some((source, source.keys.first()?))) else {
+            return (branch.from, branch.filter.clone(), values);
+        };
+        let (before, after): (Vec<Scalar>, Vec<Scalar>) = branch
+            .filter
+            .iter()
+            .cloned()
+            .partition(|condition| condition.columns().all(|column| key.contains(&column)));
+        let used = after
+            .iter()
+            .chain(values.iter().map(|(_, value)| value))
+            .flat_map(Scalar::columns)
+            .chain(key.iter().copied());
         let kept = used.sorted().dedup().collect_vec();
-        let pruned = kept.iter().map(|position| (source.row[*position].name.clone(), source.row[*position].at(*position))).collect_vec();
+        let pruned = kept
+            .iter()
+            .map(|position| (source.row[*position].name.clone(), source.row[*position].at(*position)))
+            .collect_vec();
         let pruned = self.calc(branch.from, &before, &pruned, source.span);
         let input = self.input(vec![pruned]);
 
         let new_key = input.keys.first().into_iter().flatten().copied().collect_vec();
         let stores = vec![Store::new("deduplicate-state", "stored rows", input.row.clone())];
-        let state = State { key: Some(input.slots(&new_key)), stores, settings: vec![("its filter", input.rows)], ..State::default() };
-        let from = self.emit(Operator { keys: input.keys.clone(), state: Some(state), ..input.feeding(Kind::Normalize, source.span) }, ());
-        let moved = |value: &Scalar| value.replace(&mut |part| kept.binary_search(&part.as_column()?).ok().map(|position| input.row[position].at(position)));
+        let state = State {
+            key: Some(input.slots(&new_key)),
+            stores,
+            settings: vec![("its filter", input.rows)],
+            ..State::default()
+        };
+        let from = self.emit(
+            Operator { keys: input.keys.clone(), state: Some(state), ..input.feeding(Kind::Normalize, source.span) },
+            (),
+        );
+        let moved = |value: &Scalar| {
+            value.replace(&mut |part| {
+                kept.binary_search(&part.as_column()?).ok().map(|position| input.row[position].at(position))
+            })
+        };
         let values = values.into_iter().map(|(name, value)| (name, moved(&value))).collect();
         (from, after.iter().map(moved).collect(), values)
     }

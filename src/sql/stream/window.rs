@@ -28,18 +28,33 @@ const BY_START_AND_END: &str = "windows that are kept by start and end";
 fn state(layout: &Layout, input: &Input, window: &Window, is_older_syntax: bool, meaning: u64) -> State {
     let is_session = window.kind == WindowKind::Session;
     let retracts = input.changes.updates();
-    let mode = Mode { retracts, counts_rows: retracts || window.kind == WindowKind::Hop && !is_older_syntax, is_over: false };
-    let totals = accumulators::store("window-aggs", &layout.accumulating(input), mode).with(BY_START_AND_END, is_session || is_older_syntax);
+    let mode =
+        Mode { retracts, counts_rows: retracts || window.kind == WindowKind::Hop && !is_older_syntax, is_over: false };
+    let totals = accumulators::store("window-aggs", &layout.accumulating(input), mode)
+        .with(BY_START_AND_END, is_session || is_older_syntax);
     let sessions = is_session.then(|| Store::new(super::graph::SESSIONS, "open sessions", Vec::new()));
     let settings = vec![("the rows that go into it", input.rows), ("its window", meaning)];
-    State { key: Some(layout.key(input)), stores: std::iter::once(totals).chain(sessions).collect(), settings, ..State::default() }
+    State {
+        key: Some(layout.key(input)),
+        stores: std::iter::once(totals).chain(sessions).collect(),
+        settings,
+        ..State::default()
+    }
 }
 
 impl Builder {
-    pub(super) fn window_function(&mut self, input: &Node, window: &Window, bounds: &[Column; 3], needed: &Needed, span: Span) -> Stream {
+    pub(super) fn window_function(
+        &mut self,
+        input: &Node,
+        window: &Window,
+        bounds: &[Column; 3],
+        needed: &Needed,
+        span: Span,
+    ) -> Stream {
         let used = needed | &columns_in(window.partition.iter().chain([&window.time]));
         let is_below_rank = std::mem::take(&mut self.is_below_rank);
-        let columns = input.columns().into_iter().filter(|column| is_below_rank || used.contains(&column.id)).collect_vec();
+        let columns =
+            input.columns().into_iter().filter(|column| is_below_rank || used.contains(&column.id)).collect_vec();
         let stream = self.node(input, &columns.iter().map(|column| column.id).collect());
         self.is_below_rank = is_below_rank;
         let time = self.mark_of(&stream, &window.time);
@@ -49,40 +64,72 @@ impl Builder {
         let time_meaning = super::calc::meaning(&super::at_positions(&window.time, &columns), &input.row);
         let shape = fingerprint((window.kind, &window.lengths));
         let marks = [Mark::WindowStart(shape), Mark::WindowEnd(shape), time];
-        let bound = |(position, column): (usize, &Column)| Slot { mark: marks[position], ..Slot::new(column.name.clone(), column.data_type.clone(), fingerprint((shape, time_meaning, position))) };
+        let bound = |(position, column): (usize, &Column)| Slot {
+            mark: marks[position],
+            ..Slot::new(column.name.clone(), column.data_type.clone(), fingerprint((shape, time_meaning, position)))
+        };
         let row = input.row.iter().cloned().chain(bounds.iter().enumerate().map(bound)).collect();
         let is_session = window.kind == WindowKind::Session;
         let state = is_session.then(|| State { key: Some(Vec::new()), ..State::default() });
-        let id = self.emit(Operator { is_keyed: is_session, row, state, ..input.feeding(Kind::WindowFunction, span) }, (shape, time_meaning));
+        let id = self.emit(
+            Operator { is_keyed: is_session, row, state, ..input.feeding(Kind::WindowFunction, span) },
+            (shape, time_meaning),
+        );
         let result = self.stream(id, columns.iter().chain(bounds).map(|column| Some(column.id)));
         self.windows.insert(id, Applied { input: stream, columns, window: window.clone(), span });
         result
     }
 
     /// `None` unless the keys hold both bounds of a window.
-    pub(super) fn window_aggregate(&mut self, stream: &Stream, keys: &[&(Column, Scalar)], calls: &[&(Column, AggregateCall)], span: Span) -> Option<Stream> {
+    pub(super) fn window_aggregate(
+        &mut self,
+        stream: &Stream,
+        keys: &[&(Column, Scalar)],
+        calls: &[&(Column, AggregateCall)],
+        span: Span,
+    ) -> Option<Stream> {
         let marks = keys.iter().map(|(_, value)| self.mark_of(stream, value)).collect_vec();
-        let shape = marks.iter().find_map(|mark| if let Mark::WindowStart(shape) = mark { Some(*shape) } else { None })?;
+        let shape =
+            marks.iter().find_map(|mark| if let Mark::WindowStart(shape) = mark { Some(*shape) } else { None })?;
         let end = marks.iter().position(|mark| *mark == Mark::WindowEnd(shape))?;
         let start = marks.iter().position(|mark| *mark == Mark::WindowStart(shape))?;
         let time = keys.iter().zip(&marks).position(|((_, value), mark)| mark.is_time() && !value.data_type.nullable);
         let properties = [Some(start), Some(end), time].into_iter().flatten().collect_vec();
-        let own_keys = keys.iter().enumerate().filter(|(position, _)| !properties.contains(position)).map(|(_, key)| *key).collect_vec();
+        let own_keys = keys
+            .iter()
+            .enumerate()
+            .filter(|(position, _)| !properties.contains(position))
+            .map(|(_, key)| *key)
+            .collect_vec();
 
-        let applied = stream.0.iter().exactly_one().ok().and_then(|branch| Some((branch, self.windows.get(&branch.from)?.clone())));
+        let applied = stream
+            .0
+            .iter()
+            .exactly_one()
+            .ok()
+            .and_then(|branch| Some((branch, self.windows.get(&branch.from)?.clone())));
         if let Some((branch, Applied { window, columns, span, .. })) = &applied {
-            let is_grouped = |key: &Scalar| own_keys.iter().any(|(_, value)| branch.resolve(value) == super::at_positions(key, columns));
-            if !window.partition.iter().all(is_grouped) || window.kind == WindowKind::Session && window.partition.len() != own_keys.len() {
+            let is_grouped = |key: &Scalar| {
+                own_keys.iter().any(|(_, value)| branch.resolve(value) == super::at_positions(key, columns))
+            };
+            if !window.partition.iter().all(is_grouped)
+                || window.kind == WindowKind::Session && window.partition.len() != own_keys.len()
+            {
                 return None;
             }
-            if let (WindowKind::Hop | WindowKind::Cumulate, [step @ (1..), size, ..]) = (window.kind, window.lengths.as_slice())
+            if let (WindowKind::Hop | WindowKind::Cumulate, [step @ (1..), size, ..]) =
+                (window.kind, window.lengths.as_slice())
                 && size % step != 0
             {
-                let hint = format!("{} takes the shorter interval first, and the size must be a multiple of it", window.kind.name());
+                let hint = format!(
+                    "{} takes the shorter interval first, and the size must be a multiple of it",
+                    window.kind.name()
+                );
                 self.report(Rule::FunctionArguments, *span, "this window's size is no multiple of its step", hint);
             }
         }
-        let direct = applied.and_then(|(branch, applied)| Some((below(branch, &applied, &own_keys, calls)?, applied.window)));
+        let direct =
+            applied.and_then(|(branch, applied)| Some((below(branch, &applied, &own_keys, calls)?, applied.window)));
         let (layout, input, window) = match direct {
             Some((before, window)) => {
                 let layout = Layout::new(&own_keys, calls, Some((&window.time, None)));
@@ -95,7 +142,16 @@ impl Builder {
                 layout.wanted.push(("".into(), keys[start].1.clone()));
                 let input = self.consume(stream, &layout.wanted, span);
                 self.doubt(span, "an aggregate that does not follow its window function directly", shape);
-                (layout, input, Window { kind: WindowKind::Tumble, time: keys[end].1.clone(), lengths: Vec::new(), partition: Vec::new() })
+                (
+                    layout,
+                    input,
+                    Window {
+                        kind: WindowKind::Tumble,
+                        time: keys[end].1.clone(),
+                        lengths: Vec::new(),
+                        partition: Vec::new(),
+                    },
+                )
             }
         };
 
@@ -105,21 +161,43 @@ impl Builder {
         let keys_of = |bound: usize| (0..own_keys.len()).chain([row.len() + bound]).collect();
         let upsert_keys = vec![keys_of(0), keys_of(1)];
         for (position, key) in properties.into_iter().enumerate() {
-            row.push(Slot { mark: marks[key], ..Slot::new(keys[key].0.name.clone(), keys[key].0.data_type.clone(), fingerprint((meaning, position))) });
+            row.push(Slot {
+                mark: marks[key],
+                ..Slot::new(keys[key].0.name.clone(), keys[key].0.data_type.clone(), fingerprint((meaning, position)))
+            });
             ids.push(Some(keys[key].0.id));
         }
-        let mut operator = Operator { row, rows: fingerprint((input.rows, meaning)), changes: Changes::Inserts, keys: upsert_keys, ..input.feeding(Kind::WindowAggregate, span) };
+        let mut operator = Operator {
+            row,
+            rows: fingerprint((input.rows, meaning)),
+            changes: Changes::Inserts,
+            keys: upsert_keys,
+            ..input.feeding(Kind::WindowAggregate, span)
+        };
         operator.state = Some(state(&layout, &input, &window, false, meaning));
         let merges = !layout.has_call(|function| matches!(function, "FIRST_VALUE" | "LAST_VALUE"));
         if merges && window.kind != WindowKind::Session && time_slot.mark != Mark::ProcessingTime {
-            operator.inputs = vec![self.emit(Operator { is_keyed: false, ..input.feeding(Kind::LocalWindowAggregate, span) }, (layout.identity(), meaning))];
+            operator.inputs = vec![self.emit(
+                Operator { is_keyed: false, ..input.feeding(Kind::LocalWindowAggregate, span) },
+                (layout.identity(), meaning),
+            )];
         }
         let id = self.emit(operator, (layout.identity(), meaning));
+        let written =
+            |id: &Option<usize>| keys.iter().position(|(column, _)| Some(column.id) == *id).unwrap_or(keys.len());
+        self.written_orders.insert(id, ids.iter().map(written).collect());
         Some(self.stream(id, ids))
     }
 
     /// The older `GROUP BY TUMBLE(…)`.
-    pub(super) fn group_window(&mut self, grouped: &GroupWindow, layout: &Layout, input: &Input, needed: &Needed, span: Span) -> Stream {
+    pub(super) fn group_window(
+        &mut self,
+        grouped: &GroupWindow,
+        layout: &Layout,
+        input: &Input,
+        needed: &Needed,
+        span: Span,
+    ) -> Stream {
         let window = &grouped.window;
         let time = &input.row[layout.time.unwrap_or_default()];
         let mark = if self.require_time(time.mark, window.time.span, "a window") { time.mark } else { Mark::Unknown };
@@ -129,27 +207,43 @@ impl Builder {
         let mut keys = Vec::new();
         if grouped.properties.iter().any(|column| needed.contains(&column.id)) {
             keys = vec![keys_of(0), keys_of(1)];
-            for (position, (column, mark)) in grouped.properties.iter().zip([Mark::Plain, Mark::Plain, mark, Mark::ProcessingTime]).enumerate() {
+            for (position, (column, mark)) in
+                grouped.properties.iter().zip([Mark::Plain, Mark::Plain, mark, Mark::ProcessingTime]).enumerate()
+            {
                 row.push(Slot { mark, ..Slot::new("", column.data_type.clone(), fingerprint((meaning, position))) });
                 ids.push(Some(column.id));
             }
         }
         let state = Some(state(layout, input, window, true, meaning));
-        let operator = Operator { row, rows: fingerprint((input.rows, meaning)), changes: Changes::Inserts, keys, state, ..input.feeding(Kind::WindowAggregate, span) };
+        let operator = Operator {
+            row,
+            rows: fingerprint((input.rows, meaning)),
+            changes: Changes::Inserts,
+            keys,
+            state,
+            ..input.feeding(Kind::WindowAggregate, span)
+        };
         let id = self.emit(operator, (layout.identity(), meaning, ids.len()));
         self.stream(id, ids)
     }
 }
 
 /// The window function's input, with what `branch` does after it done before it. `None` if that reads the bounds.
-fn below(branch: &Branch, applied: &Applied, keys: &[&(Column, Scalar)], calls: &[&(Column, AggregateCall)]) -> Option<Stream> {
+fn below(
+    branch: &Branch,
+    applied: &Applied,
+    keys: &[&(Column, Scalar)],
+    calls: &[&(Column, AggregateCall)],
+) -> Option<Stream> {
     let logical = |value: &Scalar| {
         let reads_no_bound = value.columns().all(|position| position < applied.columns.len());
         reads_no_bound.then(|| value.replace(&mut |part| Some(applied.columns[part.as_column()?].at(part.span))))
     };
     let filter: Vec<Scalar> = branch.filter.iter().map(logical).collect::<Option<_>>()?;
-    let operands = columns_in(keys.iter().map(|(_, value)| value).chain(calls.iter().flat_map(|(_, call)| call.operands())));
-    let values: Vec<(usize, Scalar)> = operands.into_iter().map(|id| Some((id, logical(branch.values.get(&id)?)?))).collect::<Option<_>>()?;
+    let operands =
+        columns_in(keys.iter().map(|(_, value)| value).chain(calls.iter().flat_map(|(_, call)| call.operands())));
+    let values: Vec<(usize, Scalar)> =
+        operands.into_iter().map(|id| Some((id, logical(branch.values.get(&id)?)?))).collect::<Option<_>>()?;
     let mut stream = applied.input.clone();
     for before in &mut stream.0 {
         before.filter.extend(filter.iter().map(|condition| before.resolve(condition)).collect_vec());

@@ -29,7 +29,8 @@ impl Mapper {
         self.types += 1;
         match schema {
             Value::Array(branches) => {
-                let mut others: Vec<Kind> = branches.iter().filter(|branch| *branch != "null").map(|branch| self.map(branch).kind).collect();
+                let mut others: Vec<Kind> =
+                    branches.iter().filter(|branch| *branch != "null").map(|branch| self.map(branch).kind).collect();
                 let nullable = others.len() < branches.len();
                 others.pop().filter(|_| others.is_empty()).unwrap_or(Kind::Unknown).nullable_if(nullable)
             }
@@ -56,17 +57,22 @@ impl Mapper {
             "string" | "enum" => Kind::STRING,
             "bytes" => Kind::BYTES,
             // A record that holds itself has no Flink type.
-            name => self.named.get(simple_name(name)).filter(|_| self.types < MAX_TYPES).map_or(Kind::Unknown, |(kind, types)| {
-                self.types += types;
-                kind.clone()
-            }),
+            name => self.named.get(simple_name(name)).filter(|_| self.types < MAX_TYPES).map_or(
+                Kind::Unknown,
+                |(kind, types)| {
+                    self.types += types;
+                    kind.clone()
+                },
+            ),
         }
     }
 
     fn complex(&mut self, schema: &Value) -> Kind {
         let number = |key: &str| schema[key].as_u64().and_then(|number| u32::try_from(number).ok()).unwrap_or(0);
         match (schema["type"].as_str().unwrap_or_default(), schema["logicalType"].as_str().unwrap_or_default()) {
-            ("bytes" | "fixed", "decimal") if (1..=38).contains(&number("precision")) => Kind::Decimal(number("precision"), number("scale").min(38)),
+            ("bytes" | "fixed", "decimal") if (1..=38).contains(&number("precision")) => {
+                Kind::Decimal(number("precision"), number("scale").min(38))
+            }
             ("int", "date") => Kind::Date,
             ("int", "time-millis") => Kind::Time(3),
             ("long", "time-micros") => Kind::Time(6),
@@ -78,7 +84,10 @@ impl Mapper {
             ("array", _) => Kind::Array(Arc::new(self.map(&schema["items"]))),
             ("map", _) => Kind::Map(Arc::new(Kind::STRING.not_null()), Arc::new(self.map(&schema["values"]))),
             ("record", _) => {
-                let field = |field: &Value| Field { name: field["name"].as_str().unwrap_or_default().to_owned(), data_type: self.map(&field["type"]) };
+                let field = |field: &Value| Field {
+                    name: field["name"].as_str().unwrap_or_default().to_owned(),
+                    data_type: self.map(&field["type"]),
+                };
                 Kind::Row(schema["fields"].as_array().into_iter().flatten().map(field).collect())
             }
             (name, _) => self.simple(name),

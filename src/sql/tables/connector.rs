@@ -25,7 +25,10 @@ const SHARED: Known = &[
     ("key.fields-prefix", Value::Text),
     ("value.fields-include", Value::OneOf(&["ALL", "EXCEPT_KEY"])),
     ("properties.group.id", Value::Text),
-    ("scan.bounded.mode", Value::OneOf(&["unbounded", "latest-offset", "group-offsets", "timestamp", "specific-offsets"])),
+    (
+        "scan.bounded.mode",
+        Value::OneOf(&["unbounded", "latest-offset", "group-offsets", "timestamp", "specific-offsets"]),
+    ),
     ("scan.bounded.timestamp-millis", Value::Integer),
     ("scan.bounded.specific-offsets", Value::Text),
     ("scan.watermark.emit.strategy", Value::OneOf(&["on-event", "on-periodic"])),
@@ -40,7 +43,10 @@ const SHARED: Known = &[
 
 const APPEND_ONLY: Known = &[
     ("key.fields", Value::Text),
-    ("scan.startup.mode", Value::OneOf(&["earliest-offset", "latest-offset", "group-offsets", "timestamp", "specific-offsets"])),
+    (
+        "scan.startup.mode",
+        Value::OneOf(&["earliest-offset", "latest-offset", "group-offsets", "timestamp", "specific-offsets"]),
+    ),
     ("scan.startup.timestamp-millis", Value::Integer),
     ("scan.startup.specific-offsets", Value::Text),
     ("scan.topic-partition-discovery.interval", Value::Duration),
@@ -48,7 +54,8 @@ const APPEND_ONLY: Known = &[
     ("sink.semantic", GUARANTEES),
 ];
 
-const UPSERT_ONLY: Known = &[("sink.buffer-flush.max-rows", Value::Integer), ("sink.buffer-flush.interval", Value::Duration)];
+const UPSERT_ONLY: Known =
+    &[("sink.buffer-flush.max-rows", Value::Integer), ("sink.buffer-flush.interval", Value::Duration)];
 
 /// The type in which the connector delivers a piece of metadata, and whether it can be written.
 pub fn metadata() -> [(&'static str, Kind, bool); 7] {
@@ -100,9 +107,17 @@ impl Checker<'_> {
     /// `because` is the option that calls for it, if any.
     fn require(&mut self, key: &str, because: &str, example: &str) {
         // A misspelling of it is reported as that.
-        let is_misspelt = self.findings.iter().any(|finding| finding.hint.as_ref().is_some_and(|hint| hint.ends_with(&format!("`{key}`?"))));
+        let is_misspelt = self
+            .findings
+            .iter()
+            .any(|finding| finding.hint.as_ref().is_some_and(|hint| hint.ends_with(&format!("`{key}`?"))));
         if self.table.option(key).is_none() && !is_misspelt {
-            self.report(Rule::MissingOption, self.table.span_of(because), format!("`{}` lacks the option `{key}`", self.name), format!("add '{key}' = {example}"));
+            self.report(
+                Rule::MissingOption,
+                self.table.span_of(because),
+                format!("`{}` lacks the option `{key}`", self.name),
+                format!("add '{key}' = {example}"),
+            );
         }
     }
 
@@ -110,25 +125,58 @@ impl Checker<'_> {
         let table = self.table;
         let (own, others) = if table.is_upsert() { (UPSERT_ONLY, APPEND_ONLY) } else { (APPEND_ONLY, UPSERT_ONLY) };
         let connector = format!("the `{}` connector", table.option("connector").unwrap_or_default());
-        let formats = || [("key.", "key.format"), ("value.", "value.format"), ("", "format")].into_iter().filter_map(|(part, key)| Some((part, table.option(key)?)));
-        for (key, option) in table.options.iter().filter(|(key, _)| !key.starts_with("properties.") && !is_injected(key)) {
-            let find = |lists: &[Known], key: &str| lists.iter().copied().flatten().find(|(name, _)| *name == key).map(|(_, value)| *value);
-            let of_format = formats().find_map(|(part, format)| Some((format, key.strip_prefix(part)?.strip_prefix(format)?.strip_prefix('.')?)));
+        let formats = || {
+            [("key.", "key.format"), ("value.", "value.format"), ("", "format")]
+                .into_iter()
+                .filter_map(|(part, key)| Some((part, table.option(key)?)))
+        };
+        for (key, option) in
+            table.options.iter().filter(|(key, _)| !key.starts_with("properties.") && !is_injected(key))
+        {
+            let find = |lists: &[Known], key: &str| {
+                lists.iter().copied().flatten().find(|(name, _)| *name == key).map(|(_, value)| *value)
+            };
+            let of_format = formats().find_map(|(part, format)| {
+                Some((format, key.strip_prefix(part)?.strip_prefix(format)?.strip_prefix('.')?))
+            });
             let expected = match of_format {
-                Some((format, key)) if !key.starts_with("properties") => formats::options(format).map_or(Some(Value::Text), |lists| find(&lists, key)),
+                Some((format, key)) if !key.starts_with("properties") => {
+                    formats::options(format).map_or(Some(Value::Text), |lists| find(&lists, key))
+                }
                 Some(_) => Some(Value::Text),
                 None => find(&[SHARED, own], key),
             };
             if let Some(expected) = expected {
                 self.findings.extend(options::check_value(option, expected));
             } else if key == "format" {
-                self.report(Rule::InvalidOption, option.key.span, "the platform refuses the `format` shorthand".to_owned(), "write 'value.format', and `value.` before the format's options");
+                self.report(
+                    Rule::InvalidOption,
+                    option.key.span,
+                    "the platform refuses the `format` shorthand".to_owned(),
+                    "write 'value.format', and `value.` before the format's options",
+                );
             } else if find(&[others], key).is_some() {
-                self.report(Rule::InvalidOption, option.key.span, format!("{connector} has no option `{key}`"), "remove it; only the other Kafka connector has it");
+                self.report(
+                    Rule::InvalidOption,
+                    option.key.span,
+                    format!("{connector} has no option `{key}`"),
+                    "remove it; only the other Kafka connector has it",
+                );
             } else {
-                let of_formats = formats().flat_map(|(part, format)| formats::options(format).into_iter().flatten().flatten().map(move |(name, _)| format!("{part}{format}.{name}")));
-                let known: Vec<String> = SHARED.iter().chain(own).map(|(name, _)| (*name).to_owned()).chain(of_formats).collect();
-                self.findings.push(options::unknown(option, &of_format.map_or(connector.clone(), |(format, _)| format!("the `{format}` format")), &known));
+                let of_formats = formats().flat_map(|(part, format)| {
+                    formats::options(format)
+                        .into_iter()
+                        .flatten()
+                        .flatten()
+                        .map(move |(name, _)| format!("{part}{format}.{name}"))
+                });
+                let known: Vec<String> =
+                    SHARED.iter().chain(own).map(|(name, _)| (*name).to_owned()).chain(of_formats).collect();
+                self.findings.push(options::unknown(
+                    option,
+                    &of_format.map_or(connector.clone(), |(format, _)| format!("the `{format}` format")),
+                    &known,
+                ));
             }
         }
     }
@@ -137,25 +185,43 @@ impl Checker<'_> {
         let table = self.table;
         match (table.option("topic"), table.option("topic-pattern")) {
             (None, None) => self.require("topic", "", "'${topic:name}'"),
-            (Some(_), Some(_)) => self.report(Rule::InvalidOption, table.span_of("topic-pattern"), format!("`{}` has both `topic` and `topic-pattern`", self.name), "remove one"),
+            (Some(_), Some(_)) => self.report(
+                Rule::InvalidOption,
+                table.span_of("topic-pattern"),
+                format!("`{}` has both `topic` and `topic-pattern`", self.name),
+                "remove one",
+            ),
             _ => {}
         }
         if table.value_format().is_none() {
             self.require("value.format", "", "'avro-confluent'");
         }
         if self.role == Role::Produce {
-            if let Some(cause) = ["sink.delivery-guarantee", "sink.semantic"].into_iter().find(|key| self.is(key, "exactly-once")) {
+            if let Some(cause) =
+                ["sink.delivery-guarantee", "sink.semantic"].into_iter().find(|key| self.is(key, "exactly-once"))
+            {
                 self.require("sink.transactional-id-prefix", cause, "'a prefix of its own'");
             }
-            let flushes = UPSERT_ONLY.iter().filter(|(key, _)| table.option(key).and_then(is_positive_duration) == Some(true)).count();
+            let flushes = UPSERT_ONLY
+                .iter()
+                .filter(|(key, _)| table.option(key).and_then(is_positive_duration) == Some(true))
+                .count();
             if table.is_upsert() && flushes == 1 {
-                self.report(Rule::MissingOption, table.name.span, format!("`{}` sets only one of the two `sink.buffer-flush` options", self.name), "set both `max-rows` and `interval`, or neither");
+                self.report(
+                    Rule::MissingOption,
+                    table.name.span,
+                    format!("`{}` sets only one of the two `sink.buffer-flush` options", self.name),
+                    "set both `max-rows` and `interval`, or neither",
+                );
             }
             return;
         }
         for end in ["scan.startup", "scan.bounded"] {
             let mode = format!("{end}.mode");
-            for (value, needed, example) in [("timestamp", "timestamp-millis", "'1700000000000'"), ("specific-offsets", "specific-offsets", "'partition:0,offset:42'")] {
+            for (value, needed, example) in [
+                ("timestamp", "timestamp-millis", "'1700000000000'"),
+                ("specific-offsets", "specific-offsets", "'partition:0,offset:42'"),
+            ] {
                 if self.is(&mode, value) {
                     self.require(&format!("{end}.{needed}"), &mode, example);
                 }
@@ -169,9 +235,19 @@ impl Checker<'_> {
     fn record_key(&mut self) {
         let table = self.table;
         match (table.is_upsert(), table.primary_key.first()) {
-            (true, None) => self.report(Rule::PrimaryKey, table.name.span, format!("the upsert-kafka table `{}` has no primary key", self.name), "add PRIMARY KEY (…) NOT ENFORCED; it becomes the record's key"),
+            (true, None) => self.report(
+                Rule::PrimaryKey,
+                table.name.span,
+                format!("the upsert-kafka table `{}` has no primary key", self.name),
+                "add PRIMARY KEY (…) NOT ENFORCED; it becomes the record's key",
+            ),
             (false, Some(key)) if !table.has_changelog_format() => {
-                self.report(Rule::PrimaryKey, key.span, format!("the kafka table `{}` cannot have a primary key with an insert-only format", self.name), "use the upsert-kafka connector, or name the record's key in 'key.fields'");
+                self.report(
+                    Rule::PrimaryKey,
+                    key.span,
+                    format!("the kafka table `{}` cannot have a primary key with an insert-only format", self.name),
+                    "use the upsert-kafka connector, or name the record's key in 'key.fields'",
+                );
             }
             _ => {}
         }
@@ -185,39 +261,86 @@ impl Checker<'_> {
         for field in table.key_fields() {
             if !table.is_upsert() && !columns().any(|name| name == field) {
                 let hint = suggest(field, columns()).unwrap_or_default();
-                self.report(Rule::InvalidOption, table.span_of("key.fields"), format!("`{field}` is no physical column of `{}`", self.name), hint);
+                self.report(
+                    Rule::InvalidOption,
+                    table.span_of("key.fields"),
+                    format!("`{field}` is no physical column of `{}`", self.name),
+                    hint,
+                );
             } else if !field.starts_with(prefix) {
-                self.report(Rule::InvalidOption, table.span_of("key.fields-prefix"), format!("the key column `{field}` lacks the prefix `{prefix}`"), "rename the column");
+                self.report(
+                    Rule::InvalidOption,
+                    table.span_of("key.fields-prefix"),
+                    format!("the key column `{field}` lacks the prefix `{prefix}`"),
+                    "rename the column",
+                );
             }
         }
         if !prefix.is_empty() && !self.is("value.fields-include", "EXCEPT_KEY") {
-            self.report(Rule::MissingOption, table.span_of("key.fields-prefix"), "with a key prefix, the value cannot hold the key's columns".to_owned(), "add 'value.fields-include' = 'EXCEPT_KEY'");
+            self.report(
+                Rule::MissingOption,
+                table.span_of("key.fields-prefix"),
+                "with a key prefix, the value cannot hold the key's columns".to_owned(),
+                "add 'value.fields-include' = 'EXCEPT_KEY'",
+            );
         }
     }
 
     fn formats(&mut self) {
         let (table, keys) = (self.table, self.table.key_fields());
         let key_columns = table.physical().filter(|(name, _)| keys.contains(&name.text.as_str())).collect();
-        for (option, columns) in [("key.format", key_columns), ("value.format", table.value_fields().collect::<Vec<_>>())] {
+        for (option, columns) in
+            [("key.format", key_columns), ("value.format", table.value_fields().collect::<Vec<_>>())]
+        {
             let (Some(format), span) = (table.option(option), table.span_of(option)) else { continue };
-            let is_set = |key: &str| table.option(&option.replace("format", &format!("{format}.{key}"))).is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+            let is_set = |key: &str| {
+                table
+                    .option(&option.replace("format", &format!("{format}.{key}")))
+                    .is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+            };
             if !formats::NAMES.contains(&format) {
                 let meant = nearest(format, formats::NAMES);
                 let rule = if meant.is_some() { Rule::InvalidOption } else { Rule::DoubtfulOption };
-                self.report(rule, span, format!("Flink comes with no `{format}` format"), suggest(format, formats::NAMES).unwrap_or_default());
+                self.report(
+                    rule,
+                    span,
+                    format!("Flink comes with no `{format}` format"),
+                    suggest(format, formats::NAMES).unwrap_or_default(),
+                );
             } else if formats::is_changelog(format) && (table.is_upsert() || option == "key.format") {
-                self.report(Rule::InvalidOption, span, format!("`{format}` carries changes, and only a plain format can stand here"), "use the kafka connector with it as `value.format`");
+                self.report(
+                    Rule::InvalidOption,
+                    span,
+                    format!("`{format}` carries changes, and only a plain format can stand here"),
+                    "use the kafka connector with it as `value.format`",
+                );
             } else if format == "raw" && columns.len() > 1 {
-                self.report(Rule::InvalidOption, span, format!("the `raw` format holds one column, and would have to hold {}", columns.len()), "keep one column, or leave out the key with 'value.fields-include' = 'EXCEPT_KEY'");
+                self.report(
+                    Rule::InvalidOption,
+                    span,
+                    format!("the `raw` format holds one column, and would have to hold {}", columns.len()),
+                    "keep one column, or leave out the key with 'value.fields-include' = 'EXCEPT_KEY'",
+                );
             } else if self.role == Role::Consume && is_set("fail-on-missing-field") && is_set("ignore-parse-errors") {
-                self.report(Rule::InvalidOption, span, "`fail-on-missing-field` and `ignore-parse-errors` are both on".to_owned(), "turn one off");
+                self.report(
+                    Rule::InvalidOption,
+                    span,
+                    "`fail-on-missing-field` and `ignore-parse-errors` are both on".to_owned(),
+                    "turn one off",
+                );
             }
             for (name, data_type) in columns {
-                let message = || format!("the `{format}` format cannot hold `{}`, which is {}", name.text, data_type.kind);
+                let message =
+                    || format!("the `{format}` format cannot hold `{}`, which is {}", name.text, data_type.kind);
                 if formats::refuses(format, &data_type.kind) {
                     self.report(Rule::InvalidType, name.span, message(), "use another type, or another format");
                 } else if formats::may_refuse(format, &data_type.kind) {
-                    self.report(Rule::DoubtfulOption, name.span, format!("in Apache Flink 1.20 {}", message()), "declare it as TIMESTAMP(3)");
+                    self.report(
+                        Rule::DoubtfulOption,
+                        name.span,
+                        format!("in Apache Flink 1.20 {}", message()),
+                        "declare it as TIMESTAMP(3)",
+                    );
                 }
             }
         }
@@ -229,17 +352,39 @@ impl Checker<'_> {
         for column in &table.columns {
             let ColumnKind::Metadata { data_type, key, is_virtual } = &column.kind else { continue };
             let (span, found) = (column.name.span, known.iter().find(|(name, ..)| name == key));
-            let is_from_format = key.strip_prefix("value.").is_some_and(|key| of_format.is_none_or(|keys| keys.contains(&key)));
+            let is_from_format =
+                key.strip_prefix("value.").is_some_and(|key| of_format.is_none_or(|keys| keys.contains(&key)));
             let is_routed = key == "topic" && (table.topics().len() > 1 || table.option("topic").is_none());
             match (self.role, found) {
                 (Role::Produce, _) if *is_virtual => {}
                 (_, None) if !is_from_format => {
                     let hint = suggest(key, known.iter().map(|(name, ..)| *name)).unwrap_or_default();
-                    self.report(Rule::Metadata, span, format!("Kafka has no metadata `{key}`"), format!("name it as in METADATA FROM 'timestamp'; {hint}"));
+                    self.report(
+                        Rule::Metadata,
+                        span,
+                        format!("Kafka has no metadata `{key}`"),
+                        format!("name it as in METADATA FROM 'timestamp'; {hint}"),
+                    );
                 }
-                (Role::Produce, None | Some((.., false))) if !is_routed => self.report(Rule::Metadata, span, format!("the metadata `{key}` cannot be written"), "add VIRTUAL to the column"),
-                (_, Some((_, kind, _))) if !if self.role == Role::Consume { kind.casts_to(&data_type.kind) } else { data_type.kind.casts_to(kind) } => {
-                    self.report(Rule::Metadata, span, format!("the metadata `{key}` is {kind}, which does not convert to {}", data_type.kind), format!("declare it as {kind}"));
+                (Role::Produce, None | Some((.., false))) if !is_routed => self.report(
+                    Rule::Metadata,
+                    span,
+                    format!("the metadata `{key}` cannot be written"),
+                    "add VIRTUAL to the column",
+                ),
+                (_, Some((_, kind, _)))
+                    if !if self.role == Role::Consume {
+                        kind.casts_to(&data_type.kind)
+                    } else {
+                        data_type.kind.casts_to(kind)
+                    } =>
+                {
+                    self.report(
+                        Rule::Metadata,
+                        span,
+                        format!("the metadata `{key}` is {kind}, which does not convert to {}", data_type.kind),
+                        format!("declare it as {kind}"),
+                    );
                 }
                 _ => {}
             }

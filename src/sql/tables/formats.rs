@@ -3,8 +3,20 @@
 use super::options::{Known, Value};
 use crate::sql::types::Kind;
 
-pub const NAMES: [&str; 12] =
-    ["avro-confluent", "json", "raw", "csv", "avro", "protobuf", "debezium-json", "debezium-avro-confluent", "canal-json", "maxwell-json", "ogg-json", "protobuf-confluent"];
+pub const NAMES: [&str; 12] = [
+    "avro-confluent",
+    "json",
+    "raw",
+    "csv",
+    "avro",
+    "protobuf",
+    "debezium-json",
+    "debezium-avro-confluent",
+    "canal-json",
+    "maxwell-json",
+    "ogg-json",
+    "protobuf-confluent",
+];
 
 const ANY_JSON: Known = &[
     ("ignore-parse-errors", Value::Flag),
@@ -40,8 +52,17 @@ pub fn options(format: &str) -> Option<[Known; 2]> {
         "maxwell-json" | "ogg-json" => [ANY_JSON, &[]],
         "csv" => [CSV, &[]],
         "raw" => [&[("charset", Value::Text), ("endianness", Value::OneOf(&["big-endian", "little-endian"]))], &[]],
-        "avro" => [&[("encoding", Value::OneOf(&["binary", "json"])), ("codec", Value::Text), ("timestamp_mapping.legacy", Value::Flag)], &[]],
-        "avro-confluent" | "debezium-avro-confluent" => [&[("subject", Value::Text), ("schema-registry.subject", Value::Text), ("schema", Value::Text)], &[]],
+        "avro" => [
+            &[
+                ("encoding", Value::OneOf(&["binary", "json"])),
+                ("codec", Value::Text),
+                ("timestamp_mapping.legacy", Value::Flag),
+            ],
+            &[],
+        ],
+        "avro-confluent" | "debezium-avro-confluent" => {
+            [&[("subject", Value::Text), ("schema-registry.subject", Value::Text), ("schema", Value::Text)], &[]]
+        }
         _ => return None,
     })
 }
@@ -49,7 +70,15 @@ pub fn options(format: &str) -> Option<[Known; 2]> {
 /// The keys that a table can read with `value.` before them. `None` where they are not known.
 pub fn metadata(format: &str) -> Option<&'static [&'static str]> {
     Some(match format {
-        "debezium-json" => &["schema", "ingestion-timestamp", "source.timestamp", "source.database", "source.schema", "source.table", "source.properties"],
+        "debezium-json" => &[
+            "schema",
+            "ingestion-timestamp",
+            "source.timestamp",
+            "source.database",
+            "source.schema",
+            "source.table",
+            "source.properties",
+        ],
         "canal-json" => &["database", "table", "sql-type", "pk-names", "ingestion-timestamp", "event-timestamp"],
         "maxwell-json" => &["database", "table", "primary-key-columns", "ingestion-timestamp"],
         "ogg-json" => &["table", "primary-keys", "ingestion-timestamp", "event-timestamp"],

@@ -33,7 +33,14 @@ pub enum Origin {
 
 impl Table {
     pub fn unknown(name: &Name) -> Self {
-        Self { name: name.clone(), columns: Vec::new(), watermark: None, primary_key: Vec::new(), options: BTreeMap::new(), origin: Origin::Unknown }
+        Self {
+            name: name.clone(),
+            columns: Vec::new(),
+            watermark: None,
+            primary_key: Vec::new(),
+            options: BTreeMap::new(),
+            origin: Origin::Unknown,
+        }
     }
 
     pub fn option(&self, key: &str) -> Option<&str> {
@@ -68,17 +75,23 @@ impl Table {
 
     /// Its Kafka topics, or its topic pattern.
     pub fn topics(&self) -> Vec<&str> {
-        self.option("topic").or(self.option("topic-pattern")).map_or(vec![&self.name.text], |list| list.split(';').map(str::trim).collect())
+        self.option("topic")
+            .or(self.option("topic-pattern"))
+            .map_or(vec![&self.name.text], |list| list.split(';').map(str::trim).collect())
     }
 
     pub fn physical(&self) -> impl Iterator<Item = (&Name, &DataType)> {
-        self.columns.iter().filter_map(|column| if let ColumnKind::Physical(data_type) = &column.kind { Some((&column.name, data_type)) } else { None })
+        self.columns.iter().filter_map(|column| {
+            if let ColumnKind::Physical(data_type) = &column.kind { Some((&column.name, data_type)) } else { None }
+        })
     }
 
     /// The columns that an INSERT fills.
     pub fn written(&self) -> impl Iterator<Item = (&Name, &DataType)> {
         self.columns.iter().filter_map(|column| match &column.kind {
-            ColumnKind::Physical(data_type) | ColumnKind::Metadata { data_type, is_virtual: false, .. } => Some((&column.name, data_type)),
+            ColumnKind::Physical(data_type) | ColumnKind::Metadata { data_type, is_virtual: false, .. } => {
+                Some((&column.name, data_type))
+            }
             ColumnKind::Metadata { .. } | ColumnKind::Computed { .. } => None,
         })
     }
@@ -87,13 +100,19 @@ impl Table {
     pub fn key_fields(&self) -> Vec<&str> {
         match self.option("key.fields") {
             _ if self.is_upsert() => self.primary_key.iter().map(|name| name.text.as_str()).collect(),
-            list => list.into_iter().flat_map(|list| list.split(';')).map(str::trim).filter(|name| !name.is_empty()).collect(),
+            list => list
+                .into_iter()
+                .flat_map(|list| list.split(';'))
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .collect(),
         }
     }
 
     /// The columns in a record's value.
     pub fn value_fields(&self) -> impl Iterator<Item = (&Name, &DataType)> {
-        let leaves_out_key = self.option("value.fields-include").is_some_and(|mode| mode.eq_ignore_ascii_case("EXCEPT_KEY"));
+        let leaves_out_key =
+            self.option("value.fields-include").is_some_and(|mode| mode.eq_ignore_ascii_case("EXCEPT_KEY"));
         let left_out = if leaves_out_key { self.key_fields() } else { Vec::new() };
         self.physical().filter(move |(name, _)| !left_out.contains(&name.text.as_str()))
     }

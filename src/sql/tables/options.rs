@@ -38,21 +38,31 @@ pub fn check_value(option: &TableOption, expected: Value) -> Option<Finding> {
     let among = |choices: &[&str]| suggest(text, choices.iter().copied()).unwrap_or_default();
     let (is_valid, hint) = match expected {
         Value::Text => return None,
-        Value::Flag => (["true", "false"].iter().any(|flag| text.trim().eq_ignore_ascii_case(flag)), "write 'true' or 'false'".to_owned()),
+        Value::Flag => (
+            ["true", "false"].iter().any(|flag| text.trim().eq_ignore_ascii_case(flag)),
+            "write 'true' or 'false'".to_owned(),
+        ),
         Value::Integer => (text.trim().parse::<i64>().is_ok(), "write a whole number".to_owned()),
-        Value::Duration => (is_positive_duration(text).is_some(), "write a duration such as '30 s' or '5 min'".to_owned()),
+        Value::Duration => {
+            (is_positive_duration(text).is_some(), "write a duration such as '30 s' or '5 min'".to_owned())
+        }
         Value::Character => (text.chars().count() == 1 || text.starts_with('\\'), "write one character".to_owned()),
         Value::OneOf(choices) => (choices.iter().any(|choice| choice.eq_ignore_ascii_case(text)), among(choices)),
         Value::Exactly(choices) => (choices.contains(&text), among(choices)),
     };
-    (!is_valid).then(|| Finding::new(Rule::InvalidOption, option.value.span, format!("'{text}' is no value for `{}`", option.key.text)).hint(hint))
+    (!is_valid).then(|| {
+        Finding::new(Rule::InvalidOption, option.value.span, format!("'{text}' is no value for `{}`", option.key.text))
+            .hint(hint)
+    })
 }
 
 /// A misspelling is an error. Anything else may be an option that only the platform's Flink has.
 pub fn unknown(option: &TableOption, owner: &str, known: &[String]) -> Finding {
     let key = &option.key.text;
     let is_placed_wrongly = |name: &&String| name.ends_with(&format!(".{key}"));
-    let meant = nearest(key, known.iter().map(String::as_str)).or_else(|| known.iter().find(is_placed_wrongly).map(String::as_str));
+    let meant = nearest(key, known.iter().map(String::as_str))
+        .or_else(|| known.iter().find(is_placed_wrongly).map(String::as_str));
     let rule = if meant.is_some() { Rule::InvalidOption } else { Rule::DoubtfulOption };
-    Finding::new(rule, option.key.span, format!("{owner} has no option `{key}`")).maybe_hint(meant.map(|name| format!("did you mean `{name}`?")))
+    Finding::new(rule, option.key.span, format!("{owner} has no option `{key}`"))
+        .maybe_hint(meant.map(|name| format!("did you mean `{name}`?")))
 }
