@@ -14,6 +14,8 @@ mod plan;
 mod platform;
 mod project;
 mod report;
+#[cfg(test)]
+mod safety;
 mod sandbox;
 mod secrets;
 mod source;

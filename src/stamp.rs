@@ -80,6 +80,11 @@ impl Stamp {
         Some(stamp)
     }
 
+    /// Whether a job that is not well may be the work of a run that was cut short.
+    pub fn is_recent(&self, now: u64) -> bool {
+        now.abs_diff(self.saved_at) < 30 * 60
+    }
+
     pub fn on_top_of(&self, script: &str) -> String {
         format!("{self}\n{}", without_stamp(script))
     }

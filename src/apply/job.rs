@@ -14,6 +14,9 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// For how long after an order the status may still read as before it.
 const STATUS_LAG: Duration = Duration::from_secs(10);
 
+/// Long enough to see a job that crashes at once, and short enough for a CI runner's patience.
+const HURRIED_SETTLE: Duration = Duration::from_secs(5);
+
 pub struct Job<'a> {
     pub client: &'a Client,
     pub settings: &'a Settings,
@@ -217,11 +220,11 @@ impl Job<'_> {
         self.verdict(restarts_before.filter(|before| Some(*before) < self.health.restarts))
     }
 
-    /// Watches the job stay Running. Returns early once `cut_short` says so.
-    pub async fn settle(&mut self, cut_short: impl Fn() -> bool) -> Result<(), Trouble> {
+    /// Watches the job stay Running, only briefly once the run `is_interrupted`.
+    pub async fn settle(&mut self, is_interrupted: impl Fn() -> bool) -> Result<(), Trouble> {
         let (started, restarts) = (Instant::now(), self.health.restarts.unwrap_or(0));
         let pause = (self.settings.settle / 10).clamp(Duration::from_millis(50), Duration::from_secs(1));
-        while started.elapsed() < self.settings.settle && !cut_short() {
+        while started.elapsed() < self.settings.settle && !(is_interrupted() && started.elapsed() >= HURRIED_SETTLE) {
             sleep(pause.min(self.settings.settle.saturating_sub(started.elapsed()))).await;
             self.health = self.look().await?;
             self.verdict(Some(restarts))?;

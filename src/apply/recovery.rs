@@ -14,9 +14,7 @@ use crate::text::random_hex;
 impl Rollout<'_> {
     pub(super) async fn recover(&mut self, trouble: Trouble, ending: Ending) -> Ending {
         let cause = match (&trouble, &self.job) {
-            (Trouble::Unwell(_), Some(job)) if job.health.is_failing() || job.health.status == Status::Failed => {
-                job.cause().await
-            }
+            (Trouble::Unwell(_), Some(job)) if self.touched => job.cause().await,
             _ => None,
         };
         let why = cause.map_or_else(|| trouble.to_string(), |cause| format!("{trouble}: {cause}"));

@@ -10,13 +10,14 @@ use itertools::Itertools;
 use super::memo::Memo;
 use super::readiness::Lookups;
 use super::{Live, Observed, ObservedApp, Site, Source};
-use crate::platform::{Application, Client, Deployment, Grant, GrantStatus, Group, Result};
+use crate::platform::{Application, Client, Deployment, Grant, GrantStatus, Group, Health, Result};
 use crate::project::{DesiredApp, Project, Selection};
 use crate::sql::{self, Role};
 use crate::stamp::{self, Stamp, without_stamp};
 
 /// Applications read at once. The client's own limit on requests is the one that binds.
 const IN_FLIGHT: usize = 256;
+const SECOND_LOOK: std::time::Duration = std::time::Duration::from_secs(3);
 
 pub async fn observe(
     client: &Client,
@@ -29,7 +30,8 @@ pub async fn observe(
     let whole_fleet = selection.apps.is_empty();
     let list = async || if whole_fleet { client.applications().await } else { Ok(Vec::new()) };
     let (mut listed, fleet_grants) = tokio::try_join!(list(), fleet_grants(client, &site, whole_fleet))?;
-    let observer = Observer { client, project, selection, site: &site, fleet_grants, lookups: Lookups::new(client) };
+    let observer =
+        Observer { client, project, selection, site: &site, now, fleet_grants, lookups: Lookups::new(client) };
 
     let wanted: HashMap<&str, &DesiredApp> = desired.iter().map(|app| (app.app.short_name(), app)).collect();
     let names: BTreeSet<&str> = wanted.keys().copied().chain(selection.apps.iter().map(String::as_str)).collect();
@@ -98,6 +100,7 @@ struct Observer<'a> {
     project: &'a Project,
     selection: &'a Selection,
     site: &'a Site,
+    now: u64,
     fleet_grants: FleetGrants,
     lookups: Lookups<'a>,
 }
@@ -179,7 +182,7 @@ impl Observer<'_> {
                     Some(wanted) if wanted.script.text == script => wanted.script.hash.clone(),
                     _ => sql::hash(script),
                 };
-                let health = self.client.health(&deployment.uid).await?;
+                let health = self.health(&deployment.uid, stamp.as_ref()).await?;
                 let sinks = if wanted.is_none() {
                     self.sinks(application_uid, &deployment.environment).await?
                 } else {
@@ -190,6 +193,24 @@ impl Observer<'_> {
         }
         observed.deployments = try_join_all(reads).await?.into_iter().collect();
         Ok(())
+    }
+
+    /// A run that was killed may not have seen its job settle. If that job has restarted, a second look shows whether it still does.
+    async fn health(&self, uid: &str, stamp: Option<&Stamp>) -> Result<Health> {
+        let first = self.client.health(uid).await?;
+        if first.is_failing()
+            || first.restarts.unwrap_or(0) == 0
+            || !stamp.is_some_and(|stamp| stamp.is_recent(self.now))
+        {
+            return Ok(first);
+        }
+        tokio::time::sleep(SECOND_LOOK).await;
+        let second = self.client.health(uid).await?;
+        Ok(if second.restarts > first.restarts {
+            Health { job_status: Some("RESTARTING".to_owned()), ..second }
+        } else {
+            second
+        })
     }
 
     fn stand_in(&self, deployment: &Deployment) -> Option<Stamp> {

@@ -11,9 +11,6 @@ use crate::project::manifest::{OnIncompatible, RunState};
 use crate::sql::{self, Catalog, Job, Judgement, Verdict};
 use crate::stamp::{self, Stamp, Version};
 
-/// For how many seconds after a save a job that is not up may be the work of a run that was cut short.
-const RECENT: u64 = 30 * 60;
-
 pub struct Edit<'a> {
     inputs: Inputs<'a>,
     wanted: &'a DesiredDeployment,
@@ -174,7 +171,7 @@ impl<'a> Edit<'a> {
     }
 
     fn is_recent(&self) -> bool {
-        self.inputs.observed.now.abs_diff(self.stamp.saved_at) < RECENT
+        self.stamp.is_recent(self.inputs.observed.now)
     }
 
     fn catalog(&self) -> &Catalog {

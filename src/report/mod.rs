@@ -11,4 +11,4 @@ pub mod markdown;
 pub mod page;
 pub mod plan;
 pub mod scanning;
-mod wording;
+pub mod wording;

@@ -1,0 +1,12 @@
+//! The proof of the promise: no checkpoint lost, no job left down.
+//!
+//! These tests run the real pipeline, client and applier against the sandbox, in memory and on a
+//! paused clock.
+
+mod changes;
+mod cuts;
+mod faults;
+mod rules;
+mod simulation;
+mod wire;
+mod world;
