@@ -5,9 +5,12 @@
 mod apply;
 mod cli;
 mod diagnostic;
+mod doctor;
+mod flink;
 mod forge;
 mod git;
 mod http;
+mod import;
 mod observe;
 mod pipeline;
 mod plan;
@@ -17,6 +20,7 @@ mod report;
 #[cfg(test)]
 mod safety;
 mod sandbox;
+mod scaffold;
 mod secrets;
 mod source;
 mod sql;

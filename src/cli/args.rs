@@ -6,9 +6,10 @@ use clap::{Args, ValueEnum};
 
 use super::context::Context;
 use crate::apply::Settings;
+use crate::flink::{Flink, install};
 use crate::plan::Overrides;
 use crate::plan::saved::Request;
-use crate::project::Selection;
+use crate::project::{DesiredApp, DesiredDeployment, Selection};
 
 #[derive(Args, Clone)]
 pub struct SelectionArgs {
@@ -126,4 +127,37 @@ pub struct OutputArgs {
     /// Also post it on the pull request that this CI run is for
     #[arg(long)]
     pub comment: bool,
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct FlinkArgs {
+    /// Fetch Apache Flink 1.20 into the user's cache, unless it is there or FLINK_HOME is set
+    #[arg(long)]
+    install_flink: bool,
+    /// How long Flink may take over one job
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = timeout)]
+    timeout: Duration,
+}
+
+impl FlinkArgs {
+    pub async fn locate(&self) -> anyhow::Result<Flink> {
+        Ok(Flink { jars: install::locate(self.install_flink).await?, deadline: self.timeout })
+    }
+}
+
+pub fn project_name(text: &str) -> Result<String, &'static str> {
+    let is_valid = crate::project::is_topic_name(text) && text.len() <= 100;
+    if is_valid { Ok(text.to_owned()) } else { Err("use letters, digits, `.`, `_` and `-`") }
+}
+
+/// For a command that is about one deployment.
+pub fn only_deployment(desired: &[DesiredApp]) -> anyhow::Result<&DesiredDeployment> {
+    let deployments: Vec<&DesiredDeployment> = desired.iter().flat_map(|app| &app.deployments).collect();
+    let choices =
+        deployments.iter().map(|wanted| format!("--app {} --env {}", wanted.app.short_name(), wanted.environment));
+    match deployments.as_slice() {
+        [only] => Ok(only),
+        [] => anyhow::bail!("these options select no deployment"),
+        _ => anyhow::bail!("select one deployment; there are {}", crate::text::quoted_list(choices)),
+    }
 }

@@ -9,6 +9,7 @@ use clap::ColorChoice;
 use crate::report::page::{BOLD, DIM, Page, YELLOW};
 
 static OUTPUT_FAILED: AtomicBool = AtomicBool::new(false);
+static OUTPUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
 pub fn choose_colour(choice: ColorChoice) {
     match choice {
@@ -22,10 +23,27 @@ pub fn choose_colour(choice: ColorChoice) {
 pub fn out(page: &Page) {
     let mut stdout = anstream::stdout().lock();
     let written = stdout.write_all(page.as_str().as_bytes()).and_then(|()| stdout.flush());
+    OUTPUT_CLOSED.fetch_or(written.is_err(), Ordering::Relaxed);
     if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
         OUTPUT_FAILED.store(true, Ordering::Relaxed);
         warn(&format!("cannot write the output: {error}"));
     }
+}
+
+/// Whether nobody reads the output any more, as after `| head`.
+pub fn is_closed() -> bool {
+    OUTPUT_CLOSED.load(Ordering::Relaxed)
+}
+
+/// Starts a new screen, on a terminal.
+pub fn clear() {
+    if io::stdout().is_terminal() {
+        _ = io::stdout().write_all(b"\x1b[2J\x1b[H");
+    }
+}
+
+pub fn failure(error: anyhow::Error) {
+    err(&crate::report::diagnostics::page(&crate::diagnostic::of_failure(error)));
 }
 
 pub fn has_failed() -> bool {

@@ -7,6 +7,7 @@ mod context;
 mod files;
 mod progress;
 mod publish;
+mod reconcile;
 
 use std::process::ExitCode;
 
@@ -14,7 +15,6 @@ use clap::Parser;
 
 use self::commands::Command;
 use self::context::Context;
-use crate::{diagnostic, report};
 
 /// Generated SQL nests deeply within the limits, and its trees are walked by recursion.
 const STACK_BYTES: usize = 256 * 1024 * 1024;
@@ -61,7 +61,7 @@ pub fn run() -> ExitCode {
     };
     console::choose_colour(cli.context.color);
     let exit = execute(cli).unwrap_or_else(|error| {
-        console::err(&report::diagnostics::page(&diagnostic::of_failure(error)));
+        console::failure(error);
         Exit::Error
     });
     ExitCode::from(if console::has_failed() { Exit::Error } else { exit } as u8)

@@ -34,6 +34,15 @@ pub async fn apply(plan: &Plan, client: &Client, settings: &Settings) -> anyhow:
     }
 }
 
+/// Drops `work` at a signal, so that its processes and temporary files go too.
+pub async fn until_signal<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let mut signals = Signals::listen()?;
+    tokio::select! {
+        outcome = work => outcome,
+        () = signals.next() => anyhow::bail!("interrupted"),
+    }
+}
+
 struct Progress {
     /// Hidden where stderr is no terminal.
     bar: ProgressBar,

@@ -124,6 +124,9 @@ rules! {
     Certain MissingInsert "missing-insert":
         "An application's script has no `INSERT`, so there is no job to run.",
         "add an INSERT INTO … SELECT";
+    Certain Flink "flink":
+        "A local Apache Flink refused the script, or the job failed in it.",
+        "this is Flink's own message";
 
     Inferred Syntax "syntax":
         "Flink cannot parse the statement.",
@@ -268,6 +271,9 @@ rules! {
     Block Busy "busy":
         "The job has a status that flinkform does not know.",
         "run again when the job is Running, Stopped, Failed or Undeployed";
+    Block WrongStatus "wrong-status":
+        "The platform does not offer this action for a job in its present status.",
+        "see the job's status with `flinkform status`";
     Block OlderCommit "older-commit":
         "The platform holds a newer commit of this project.",
         "apply the newest commit; `git revert` undoes a change, and `--allow-older` overrides this check";

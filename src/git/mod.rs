@@ -55,6 +55,10 @@ impl Git {
         &self.prefix
     }
 
+    pub fn has_origin(&self) -> bool {
+        self.repository.lock().find_remote("origin").is_ok()
+    }
+
     /// What the working tree is at. `None` before the first commit.
     pub fn head(&self) -> anyhow::Result<Option<Commit>> {
         let Ok(id) = self.resolve("HEAD") else { return Ok(None) };

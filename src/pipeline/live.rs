@@ -9,7 +9,7 @@ use crate::diagnostic::{Diagnostic, Rejected, Rule};
 use crate::observe::{self, Observed, Site};
 use crate::plan::saved::Request;
 use crate::plan::{self, Inputs, Overrides, Plan};
-use crate::platform::Client;
+use crate::platform::{Client, Operation};
 use crate::project::{self, Commit, DesiredApp, Project, Relation, Selection, Surroundings};
 
 /// The repository and the platform, side by side.
@@ -75,6 +75,22 @@ impl Workspace {
     ) -> anyhow::Result<Plan> {
         let survey = self.survey(client, selection, now).await?;
         let mut plan = plan::destruction(survey.inputs(overrides), selection);
+        impact::add(&mut plan, &survey.project, selection, &survey.desired, &survey.surroundings);
+        Ok(plan)
+    }
+
+    pub async fn operation(
+        &self,
+        client: &Client,
+        selection: &Selection,
+        operation: Operation,
+        now: u64,
+    ) -> anyhow::Result<Plan> {
+        let survey = self.survey(client, selection, now).await?;
+        let mut plan = plan::operation(survey.inputs(Overrides::default()), operation);
+        if plan.deployments().next().is_none() && !plan.has_errors() {
+            anyhow::bail!("nothing in the selection is deployed; `flinkform apply` deploys it");
+        }
         impact::add(&mut plan, &survey.project, selection, &survey.desired, &survey.surroundings);
         Ok(plan)
     }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-pub use self::live::on_site;
+pub use self::live::{Survey, on_site};
 use crate::diagnostic::{self, Diagnostic, Rejected, Rule};
 use crate::git::Git;
 use crate::project::tree::Folder;
@@ -79,13 +79,13 @@ impl Workspace {
     }
 
     /// Every check that needs no platform.
-    pub fn validate(&self, selection: &Selection) -> anyhow::Result<(Vec<DesiredApp>, Vec<Diagnostic>)> {
+    pub fn validate(&self, selection: &Selection) -> anyhow::Result<(Project, Vec<DesiredApp>, Vec<Diagnostic>)> {
         let (project, desired) = self.desired(selection)?;
         let mut diagnostics = project.strays.clone();
         diagnostics.extend(desired.iter().flat_map(DesiredApp::diagnostics).cloned());
         diagnostics.extend(project::unchecked_columns(&project, desired.iter().flat_map(|app| &app.deployments)));
         diagnostic::tidy(&mut diagnostics);
-        Ok((desired, diagnostics))
+        Ok((project, desired, diagnostics))
     }
 }
 

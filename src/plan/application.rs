@@ -14,15 +14,7 @@ use crate::text::suggest;
 
 pub fn plan(inputs: Inputs, desired: &DesiredApp) -> (AppPlan, Vec<Diagnostic>) {
     let app = &*desired.app;
-    let mut plan = AppPlan {
-        app: app.short_name().to_owned(),
-        uid: None,
-        action: Action::None,
-        fields: Vec::new(),
-        wanted: None,
-        blocked: None,
-        deployments: Vec::new(),
-    };
+    let mut plan = AppPlan { app: app.short_name().to_owned(), ..AppPlan::default() };
     let absent = ObservedApp::default();
     let observed = match inputs.observed.applications.get(app.short_name()).map_or(Ok(&absent), Result::as_ref) {
         Ok(observed) => observed,

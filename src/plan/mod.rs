@@ -8,6 +8,7 @@ mod commits;
 mod deployment;
 mod edit;
 mod model;
+mod operation;
 mod prerequisites;
 mod removal;
 mod review;
@@ -18,6 +19,7 @@ use std::collections::HashSet;
 use rayon::prelude::*;
 
 pub use self::model::*;
+pub use self::operation::operation;
 pub use self::removal::destruction;
 pub use self::review::Review;
 use crate::diagnostic::{self, Diagnostic};

@@ -36,7 +36,7 @@ pub struct Plan {
     pub left_out: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct AppPlan {
     pub app: String,
     pub uid: Option<String>,

@@ -2,10 +2,8 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use url::Url;
 
 use super::hal::optional;
-use super::session::Call;
 use super::{Client, Deployment, Health, JobConfig, Operation, Result, wire};
 
 const COLLECTION: &str = "application_deployments";
@@ -80,30 +78,5 @@ impl Client {
 
     pub async fn delete_deployment(&self, uid: &str) -> Result<()> {
         optional(self.write(self.call(Method::DELETE, &[COLLECTION, uid])).await).map(drop)
-    }
-
-    /// The job's log, if the platform links to one. The route is unconfirmed.
-    pub async fn log(&self, health: &Health) -> Result<Option<String>> {
-        // The token goes with the request, so only to the platform itself.
-        let is_own = |url: &Url| url.origin() == self.session.connection.api_url.origin();
-        let Some(url) = health.links.get("logs").and_then(|href| Url::parse(href).ok()).filter(is_own) else {
-            return Ok(None);
-        };
-        let reply = self.session.send(&Call::new(Method::GET, url).accept("application/json, text/plain, */*")).await?;
-        Ok(match serde_json::from_slice(&reply.body) {
-            Ok(json) => Some(itertools::join(strings(&json), "\n")),
-            Err(_) => (!super::error::is_html(&reply)).then(|| reply.text().into_owned()),
-        })
-    }
-}
-
-fn strings(json: &Value) -> Vec<&str> {
-    match json {
-        Value::String(text) => vec![text],
-        Value::Array(items) => items.iter().flat_map(strings).collect(),
-        Value::Object(members) => {
-            members.iter().filter(|(key, _)| *key != "_links").flat_map(|(_, member)| strings(member)).collect()
-        }
-        _ => Vec::new(),
     }
 }

@@ -10,6 +10,7 @@ mod error;
 mod hal;
 mod login;
 mod model;
+mod monitoring;
 mod reference;
 mod session;
 mod topics;
@@ -51,6 +52,10 @@ impl Client {
     pub fn address(&self) -> String {
         let Connection { realm, api_url, .. } = &self.session.connection;
         format!("{realm} at {}", api_url.as_str().trim_end_matches('/'))
+    }
+
+    pub async fn log_in(&self) -> Result<()> {
+        self.session.token(None).await.map(drop)
     }
 
     fn call(&self, method: Method, path: &[&str]) -> Call {

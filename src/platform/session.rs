@@ -128,7 +128,7 @@ impl Session {
         Ok(request)
     }
 
-    async fn token(&self, refused: Option<&HeaderValue>) -> Result<HeaderValue> {
+    pub async fn token(&self, refused: Option<&HeaderValue>) -> Result<HeaderValue> {
         let mut current = self.token.lock().await;
         if let Some(token) =
             current.as_ref().filter(|token| Instant::now() < token.renew_at && Some(&token.header) != refused)

@@ -13,12 +13,12 @@ mod render;
 mod selection;
 pub mod tree;
 
-pub use self::desired::{DesiredApp, DesiredDeployment, Need, Surroundings, TopicName, resolve};
+pub use self::desired::{DesiredApp, DesiredDeployment, Need, Surroundings, TopicName, place, resolve};
 pub use self::flow::Flow;
 pub use self::history::{Commit, History, NoHistory, Relation, RevisionError};
 pub use self::lints::{lint_flows, unchecked_columns};
 pub use self::load::{App, Project, load};
 pub use self::loose::check_loose;
-pub use self::naming::{TopicPattern, table_name};
+pub use self::naming::{TopicPattern, is_topic_name, table_name};
 pub use self::selection::Selection;
 pub use self::tree::Tree;

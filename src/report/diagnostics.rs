@@ -68,3 +68,17 @@ pub fn tally(diagnostics: &[Diagnostic]) -> Option<String> {
         [of(Severity::Error, "error"), of(Severity::Warning, "warning")].into_iter().flatten().collect();
     (!parts.is_empty()).then(|| parts.join(" and "))
 }
+
+/// What `validate` prints.
+pub fn checked(subject: &str, found: &[Diagnostic]) -> Page {
+    let tally = tally(found).unwrap_or_else(|| "no problems".to_owned());
+    page(found).gap().line(super::page::BOLD, format!("Checked {subject}: {tally}.")).clone()
+}
+
+pub fn subject(desired: &[crate::project::DesiredApp]) -> String {
+    format!(
+        "{} with {}",
+        count(desired.len(), "application"),
+        count(desired.iter().map(|app| app.deployments.len()).sum(), "deployment")
+    )
+}

@@ -6,9 +6,12 @@
 pub mod diagnostics;
 mod diff;
 pub mod endings;
+pub mod graph;
 pub mod json;
 pub mod markdown;
 pub mod page;
 pub mod plan;
 pub mod scanning;
+pub mod status;
+pub mod suite;
 pub mod wording;

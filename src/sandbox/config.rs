@@ -33,6 +33,8 @@ pub struct Config {
     pub topic_pattern: Option<String>,
     /// What an update does with an application's properties: `merge`, `replace` or `ignore`.
     pub properties: PropertyMode,
+    /// Offer a link to made-up metrics. No real platform is known to.
+    pub metrics: bool,
     /// How long things take.
     pub timing: Timing,
     /// Failures to rehearse.

@@ -196,12 +196,26 @@ pub struct Relation {
 
 #[derive(Debug, Clone)]
 pub enum RelationKind {
-    Table { table: TableName, as_of: Option<Expr> },
-    Subquery { query: Box<Query>, lateral: bool },
+    Table {
+        table: TableName,
+        as_of: Option<Expr>,
+    },
+    Subquery {
+        query: Box<Query>,
+        lateral: bool,
+    },
     Function(Box<Call>),
-    Unnest { arrays: Vec<Expr>, with_ordinality: bool },
+    Unnest {
+        arrays: Vec<Expr>,
+        with_ordinality: bool,
+    },
     Joined(Box<From>),
-    Match { input: Box<Relation>, clause: Box<Match> },
+    /// `PIVOT` or `UNPIVOT`, of which only the input is kept.
+    Pivot(Box<Relation>),
+    Match {
+        input: Box<Relation>,
+        clause: Box<Match>,
+    },
 }
 
 #[derive(Debug, Clone)]

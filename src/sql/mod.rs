@@ -7,6 +7,7 @@ mod analyse;
 mod ast;
 mod catalog;
 mod coercion;
+mod local;
 mod logical;
 mod overrule;
 mod parse;
@@ -15,13 +16,14 @@ mod resume;
 mod scalar;
 mod stream;
 mod tables;
-mod types;
+pub mod types;
 mod usage;
 
 use std::collections::BTreeSet;
 
 pub use self::analyse::Setting;
 pub use self::catalog::{Catalog, Encoding, TopicSchema, Topics};
+pub use self::local::{LocalJob, LocalTable, local_job};
 pub use self::resume::{Job, Judgement, Verdict, judge, reset_cost};
 pub use self::tables::generated::definition as generated_table;
 pub use self::usage::{Endpoint, Role, Use};

@@ -90,6 +90,10 @@ impl Scalar {
         Self::new(Form::Literal(Literal::Boolean(value)), Kind::Boolean.not_null(), Span::default())
     }
 
+    pub fn null(data_type: DataType, span: Span) -> Self {
+        Self::new(Form::Literal(Literal::Null), data_type, span)
+    }
+
     /// Stands where an error was reported, or for what is not understood.
     pub fn unknown(span: Span) -> Self {
         Self::call("?", Vec::new(), Kind::Unknown.nullable(), span)

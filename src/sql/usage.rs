@@ -151,7 +151,7 @@ impl<'a> Walk<'a> {
             RelationKind::Function(call) => call.args.iter().for_each(|arg| self.expr(arg)),
             RelationKind::Unnest { arrays, .. } => arrays.iter().for_each(|array| self.expr(array)),
             RelationKind::Joined(from) => self.from(from),
-            RelationKind::Match { input, .. } => self.relation(input),
+            RelationKind::Match { input, .. } | RelationKind::Pivot(input) => self.relation(input),
         }
     }
 

@@ -14,6 +14,9 @@ use crate::report;
 
 /// Make the platform match the repository
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  flinkform apply --sandbox\n  flinkform apply prod.plan\n  flinkform apply --auto-approve --only-reviewed --comment"
+)]
 pub struct Args {
     /// Carry out this saved plan, or nothing if it is stale
     #[arg(value_name = "FILE")]
@@ -26,6 +29,9 @@ pub struct Args {
     /// Block changes that flinkform's comment on a merged pull request did not show
     #[arg(long)]
     only_reviewed: bool,
+    /// Exit 0, not 3, when all that is left is to wait for a grant
+    #[arg(long)]
+    allow_waiting: bool,
     #[command(flatten)]
     pace: PaceArgs,
     #[command(flatten)]
@@ -49,7 +55,8 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
         Ok((plan, client))
     };
     let approval = Approval { question: "Apply this plan?", is_given: args.auto_approve || saved.is_some() };
-    carry_out(planned.await, &publisher, approval, &args.pace.settings(context)).await
+    let exit = carry_out(planned.await, &publisher, approval, &args.pace.settings(context)).await?;
+    Ok(if args.allow_waiting && exit == Exit::WaitingForGrant { Exit::Done } else { exit })
 }
 
 fn read_saved(context: &Context, path: &Path, given: &Request) -> anyhow::Result<SavedPlan> {

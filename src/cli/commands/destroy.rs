@@ -7,6 +7,7 @@ use crate::plan::Overrides;
 
 /// Delete the selected deployments with their checkpoints, and applications that have none left
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  flinkform destroy --app large_orders --env dev")]
 pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,

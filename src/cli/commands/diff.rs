@@ -5,6 +5,7 @@ use crate::plan::{Overrides, Plan};
 
 /// Show the plan from a revision to the working tree, without the platform
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  flinkform diff HEAD\n  flinkform diff main --merge-base --format markdown")]
 pub struct Args {
     /// The revision that stands for what is deployed
     #[arg(value_name = "REV")]

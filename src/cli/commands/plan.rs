@@ -11,6 +11,9 @@ use crate::plan::saved::SavedPlan;
 
 /// Show what apply would change on the platform
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  flinkform plan --env prod --out prod.plan\n  flinkform plan --base main --comment"
+)]
 pub struct Args {
     #[command(flatten)]
     request: RequestArgs,

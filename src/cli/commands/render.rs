@@ -1,14 +1,11 @@
-use anyhow::bail;
-use itertools::Itertools;
-
-use crate::cli::args::SelectionArgs;
+use crate::cli::args::{SelectionArgs, only_deployment};
 use crate::cli::{Context, Exit, console};
 use crate::diagnostic::Rejected;
 use crate::report::page::{PLAIN, Page};
-use crate::text::quoted_list;
 
 /// Print the script of one deployment, as the platform will see it
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  flinkform render --app large_orders --env prod --with-tables")]
 pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
@@ -37,19 +34,7 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
         );
     }
 
-    let deployments = desired.iter().flat_map(|app| &app.deployments).collect_vec();
-    let [deployment] = deployments.as_slice() else {
-        let choices =
-            deployments.iter().map(|wanted| format!("--app {} --env {}", wanted.app.short_name(), wanted.environment));
-        bail!(
-            "select one deployment; {}",
-            if deployments.is_empty() {
-                "these options select none".to_owned()
-            } else {
-                format!("there are {}", quoted_list(choices))
-            }
-        )
-    };
+    let deployment = only_deployment(&desired)?;
     if !deployment.is_whole {
         return Err(Rejected(
             desired.iter().flat_map(|app| app.diagnostics()).filter(|found| found.is_error()).cloned().collect(),

@@ -13,6 +13,9 @@ use crate::sandbox::{self, Mode};
 
 /// Serve the emulator of the platform, or look inside it
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  flinkform sandbox --listen 127.0.0.1:8080\n  flinkform sandbox approve --env prod"
+)]
 pub struct Args {
     /// Where to listen; port 0 picks a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]

@@ -23,6 +23,8 @@ enum File {
     Sandbox,
     /// topic-schemas/ENVIRONMENT.yaml
     Topics,
+    /// NAME.test.yaml
+    Test,
 }
 
 pub fn run(args: &Args) -> Exit {
@@ -31,6 +33,7 @@ pub fn run(args: &Args) -> Exit {
         File::App => APP_FORMAT.schema(),
         File::Adopted => ADOPTED_FORMAT.schema(),
         File::Topics => crate::project::pulled::FORMAT.schema(),
+        File::Test => crate::flink::case::FORMAT.schema(),
         File::Sandbox => sandbox::config::FORMAT.schema(),
     };
     console::out(&Page::escaped(format!("{schema:#}\n")));

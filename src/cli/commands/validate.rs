@@ -2,17 +2,19 @@ use std::path::PathBuf;
 
 use rayon::prelude::*;
 
-use crate::cli::args::{OutputArgs, PlanFormat, SelectionArgs};
+use crate::cli::args::{FlinkArgs, OutputArgs, PlanFormat, SelectionArgs};
+use crate::cli::progress::until_signal;
 use crate::cli::publish::Publisher;
 use crate::cli::{Context, Exit, console};
 use crate::diagnostic::{self, Diagnostic, has_errors};
+use crate::flink;
 use crate::project::{self, tree};
-use crate::report::page::BOLD;
 use crate::report::{diagnostics, json, markdown, scanning};
 use crate::text::count;
 
 /// Check the project, or loose SQL scripts, without the platform
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  flinkform validate --deny-warnings\n  flinkform validate job.sql --format json")]
 pub struct Args {
     /// Check these scripts, and no project
     #[arg(value_name = "FILE.sql", conflicts_with_all = ["apps", "environments", "revision"])]
@@ -25,6 +27,11 @@ pub struct Args {
     /// Exit 1 on warnings too
     #[arg(long)]
     deny_warnings: bool,
+    /// Have Apache Flink's own planner judge every script too
+    #[arg(long, conflicts_with = "files")]
+    flink: bool,
+    #[command(flatten)]
+    flink_args: FlinkArgs,
     /// What to print
     #[arg(long, default_value = "text")]
     format: Format,
@@ -41,18 +48,15 @@ enum Format {
     CodeQuality,
 }
 
-pub fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let checked =
-        if args.files.is_empty() { check_project(context, args) } else { Ok(check_files(context, &args.files)) };
+        if args.files.is_empty() { check_project(context, args).await } else { Ok(check_files(context, &args.files)) };
     let (subject, found) = checked.unwrap_or_else(|error| ("the project".to_owned(), diagnostic::of_failure(error)));
 
     let format = if args.format == Format::Text { PlanFormat::Text } else { PlanFormat::Json };
     let publisher = Publisher::new(context, args.selection.selection(), OutputArgs { format, comment: false });
     console::out(&match args.format {
-        Format::Text => {
-            let tally = diagnostics::tally(&found).unwrap_or_else(|| "no problems".to_owned());
-            diagnostics::page(&found).gap().line(BOLD, format!("Checked {subject}: {tally}.")).clone()
-        }
+        Format::Text => diagnostics::checked(&subject, &found),
         Format::Json => json::page(json::diagnostics(&found)),
         Format::Sarif => json::page(scanning::sarif(&found, publisher.prefix())),
         Format::CodeQuality => json::page(scanning::code_quality(&found, publisher.prefix())),
@@ -62,10 +66,22 @@ pub fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::error_if(fails))
 }
 
-fn check_project(context: &Context, args: &Args) -> anyhow::Result<(String, Vec<Diagnostic>)> {
-    let (desired, found) = context.workspace(args.revision.as_deref())?.validate(&args.selection.selection())?;
-    let deployments = desired.iter().map(|app| app.deployments.len()).sum();
-    Ok((format!("{} with {}", count(desired.len(), "application"), count(deployments, "deployment")), found))
+async fn check_project(context: &Context, args: &Args) -> anyhow::Result<(String, Vec<Diagnostic>)> {
+    let (project, desired, mut found) =
+        context.workspace(args.revision.as_deref())?.validate(&args.selection.selection())?;
+    if args.flink {
+        let opinion = async {
+            flink::second_opinion(
+                &args.flink_args.locate().await?,
+                &project,
+                desired.iter().flat_map(|app| &app.deployments),
+            )
+            .await
+        };
+        found.extend(until_signal(opinion).await?);
+        diagnostic::tidy(&mut found);
+    }
+    Ok((diagnostics::subject(&desired), found))
 }
 
 fn check_files(context: &Context, paths: &[PathBuf]) -> (String, Vec<Diagnostic>) {

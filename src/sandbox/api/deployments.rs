@@ -49,6 +49,13 @@ impl Platform {
             ("GET", [uid, "operation"]) if request.query("action").as_deref() == Some("VIEW_LOGS") => {
                 Ok(Response { body: log(self.deployment(uid)?.1), ..Response::empty(200) })
             }
+            ("GET", [uid, "operation"])
+                if self.config.metrics && request.query("action").as_deref() == Some("VIEW_METRICS") =>
+            {
+                self.deployment(uid)?;
+                let memory = json!({ "heapUsed": 128 << 20, "nonHeapUsed": 96 << 20, "metaspaceUsed": 64 << 20 });
+                ok(&json!({ "jvm": memory, "cpuLoad": 0.04, "taskSlots": [{ "id": "taskSlotsTotal", "value": "1" }] }))
+            }
             ("PUT", [_]) => Err(refused("A Flink deployment cannot be replaced; use PATCH")),
             ("PATCH", [uid]) => self.change(uid, |platform, _, deployment| platform.save(deployment, request)),
             ("PUT", [uid, "operation"]) => {
@@ -230,6 +237,7 @@ impl Platform {
             link("logs", "VIEW_LOGS"),
             ("self".to_owned(), request.link(&format!("{uid}/status"))),
         ]);
+        links.extend(self.config.metrics.then(|| link("metrics", "VIEW_METRICS")));
         let is_running = state == State::Running;
         let flink = json!({ "status": state, "restarts": is_running.then(|| job.restarts(timing)), "observedFlinkJobStatus": is_running.then_some("RUNNING") });
         ok(&json!({ "flinkStatus": flink, "_links": links }))

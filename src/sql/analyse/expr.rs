@@ -150,7 +150,8 @@ impl<'a> Analyser<'a> {
                 Kind::Unknown.nullable()
             }
         };
-        let keywords = clauses.keywords.iter().map(|word| Scalar::call(word, Vec::new(), Kind::Null.not_null(), span));
+        let (name, args, keywords) = canonical(name, args, clauses.keywords);
+        let keywords = keywords.iter().map(|word| Scalar::call(word, Vec::new(), Kind::Null.not_null(), span));
         Ok(Scalar::call(name, args.into_iter().chain(keywords).collect(), data_type, span))
     }
 
@@ -221,6 +222,9 @@ impl<'a> Analyser<'a> {
             );
         }
         let distinct = call.distinct && !matches!(function.as_str(), "MIN" | "MAX");
+        if function == "COUNT" && call.args.is_empty() {
+            self.error_with_hint(Rule::FunctionArguments, call.name.span, "COUNT needs an argument", "write COUNT(*)");
+        }
         if function == "COUNT" && !distinct {
             args.retain(|arg| arg.data_type.nullable);
         }
@@ -252,4 +256,31 @@ impl<'a> Analyser<'a> {
         data_type.nullable |= !is_never_null && (!place.is_grouped || bound.filter.is_some());
         Ok(place.aggregates.entry(bound).or_insert_with(|| self.column("", data_type)).at(*span))
     }
+}
+
+/// One spelling for calls that Flink takes as the same, so that either matches a key in GROUP BY.
+fn canonical<'a>(
+    name: &'a str,
+    mut args: Vec<Scalar>,
+    mut keywords: Vec<&'a str>,
+) -> (&'a str, Vec<Scalar>, Vec<&'a str>) {
+    let name = match (name, args.as_slice()) {
+        ("YEAR" | "QUARTER" | "MONTH" | "WEEK" | "HOUR" | "MINUTE" | "SECOND", _) => {
+            return ("EXTRACT", args, vec![name]);
+        }
+        ("DAYOFMONTH", _) => return ("EXTRACT", args, vec!["DAY"]),
+        ("CEILING", _) => "CEIL",
+        ("CASE", [test, value, otherwise]) if test.parts() == ("IS NOT NULL", std::slice::from_ref(value)) => {
+            return ("COALESCE", vec![value.clone(), otherwise.clone()], keywords);
+        }
+        ("TRIM", _) => {
+            keywords.retain(|word| *word != "BOTH");
+            args.drain(
+                ..usize::from(args.len() == 2 && args[0].as_literal() == Some(&Literal::String(" ".to_owned()))),
+            );
+            name
+        }
+        _ => name,
+    };
+    (name, args, keywords)
 }

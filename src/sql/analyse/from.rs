@@ -161,6 +161,10 @@ impl<'a> Analyser<'a> {
                 )
             }
             RelationKind::Match { input, clause } => self.match_recognize(input, clause, scope),
+            RelationKind::Pivot(input) => {
+                self.relation(input, scope);
+                self.unknown_relation(span)
+            }
             RelationKind::Joined(_) => self.unknown_relation(span),
         };
         let columns = node.columns();

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use super::Analyser;
 use crate::diagnostic::Rule;
 use crate::source::Span;
-use crate::sql::ast::{self, Literal, Name};
+use crate::sql::ast::{self, Name};
 use crate::sql::logical::{Column, Insert, Node, Op};
-use crate::sql::scalar::{Form, Scalar};
+use crate::sql::scalar::Scalar;
 use crate::sql::tables::{Origin, Table};
 use crate::sql::types::DataType;
 use crate::sql::{Finding, Role};
@@ -41,7 +41,7 @@ impl<'a> Analyser<'a> {
             self.match_columns(&sink, &targets, &columns, &values, span);
             let mut given: HashMap<&str, Scalar> =
                 targets.iter().map(|(name, _)| name.text.as_str()).zip(values).collect();
-            let null = |data_type: &DataType| Scalar::new(Form::Literal(Literal::Null), data_type.clone(), span);
+            let null = |data_type: &DataType| Scalar::null(data_type.clone(), span);
             values = sink
                 .written()
                 .map(|(name, data_type)| given.remove(name.text.as_str()).unwrap_or_else(|| null(data_type)))

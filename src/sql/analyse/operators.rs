@@ -161,7 +161,10 @@ pub fn merged<'a>(mut values: impl Iterator<Item = &'a Scalar>) -> Typed {
 
 fn case(args: &[Scalar]) -> Typed {
     args.iter().tuples().try_for_each(|(condition, _)| require_condition(condition))?;
-    merged(args.iter().skip(1).step_by(2).chain(args.last()))
+    let is_guarded = |test: &Scalar, value: &Scalar| test.parts() == ("IS NOT NULL", std::slice::from_ref(value));
+    let nullable = args.iter().tuples().any(|(test, value)| value.data_type.nullable && !is_guarded(test, value))
+        || args.last().is_some_and(|otherwise| otherwise.data_type.nullable);
+    merged(args.iter().skip(1).step_by(2).chain(args.last())).map(|all| all.kind.nullable_if(nullable))
 }
 
 fn element(container: &Scalar, index: &Scalar) -> Typed {

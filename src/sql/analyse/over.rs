@@ -45,7 +45,8 @@ impl<'a> Analyser<'a> {
         if let ("LAG", [value, _, default]) = (function, bound.args.as_slice()) {
             data_type.nullable = value.data_type.nullable || default.data_type.nullable;
             if *default.kind() == Kind::Int
-                && (value.kind().family() == 'S' || matches!(value.kind(), Kind::BigInt | Kind::Double))
+                && (value.kind().family() == 'S'
+                    || matches!(value.kind(), Kind::BigInt | Kind::Double | Kind::Decimal(..)))
             {
                 self.error_with_hint(
                     Rule::FunctionArguments,

@@ -164,6 +164,15 @@ impl<'a> Analyser<'a> {
                 "end it with a variable for the row that breaks the run, or add `?`",
             ),
             (
+                clause
+                    .pattern
+                    .windows(2)
+                    .find(|pair| is_greedy_loop(&&pair[0]) && pair[1].min == 0)
+                    .map(|pair| pair[1].variable.span),
+                "an optional variable cannot follow a greedy one",
+                "make the first reluctant with `?`",
+            ),
+            (
                 clause.pattern.iter().all(|term| term.min == 0).then_some(clause.span),
                 "this pattern can match no rows at all",
                 "require at least one row",

@@ -50,7 +50,12 @@ impl Lowering<'_> {
             Some(sp::OrderByKind::Expressions(keys)) => self.sort_keys(keys)?,
             _ => Vec::new(),
         };
-        let limit = query.limit_clause.map(|limit| limit.to_string()).or(query.fetch.map(|fetch| fetch.to_string()));
+        let limit = query
+            .limit_clause
+            .map(|limit| limit.to_string())
+            .into_iter()
+            .chain(query.fetch.map(|fetch| fetch.to_string()))
+            .reduce(|offset, fetch| offset + &fetch);
         Ok(Query { with, body, order_by, limit })
     }
 
@@ -227,6 +232,10 @@ impl Lowering<'_> {
                     return not_flink("empty join", Span::default());
                 };
                 (from.first.span, RelationKind::Joined(Box::new(from)), alias)
+            }
+            Factor::Pivot { table, alias, .. } | Factor::Unpivot { table, alias, .. } => {
+                let input = Box::new(self.relation(*table)?);
+                (input.span, RelationKind::Pivot(input), alias)
             }
             other => return not_flink("such table reference", our_span(other.span())),
         };

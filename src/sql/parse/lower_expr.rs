@@ -186,7 +186,15 @@ impl Lowering<'_> {
             }
         };
         let call = self.plain_call(function.name, args)?;
-        if let Some(clause) = clauses.first() {
+        let takes_null_treatment = call.name.text == "ARRAY_AGG";
+        if !function.within_group.is_empty()
+            || function.null_treatment.is_some() && !takes_null_treatment && call.name.text.ends_with("_VALUE")
+        {
+            return not_flink("WITHIN GROUP, IGNORE NULLS or RESPECT NULLS for this function", call.name.span);
+        }
+        if let Some(clause) = clauses.iter().find(|clause| {
+            !takes_null_treatment || !matches!(clause, sp::FunctionArgumentClause::IgnoreOrRespectNulls(_))
+        }) {
             return not_flink(&format!("`{clause}` inside a call"), call.name.span);
         }
         let filter = function.filter.map(|filter| self.expr(*filter)).transpose()?;

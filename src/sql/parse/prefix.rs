@@ -73,7 +73,10 @@ pub fn parse(dialect: &FlinkDialect, parser: &mut Parser) -> Parsed<Option<Expr>
         ("FLOOR" | "CEIL" | "CEILING", Token::LParen) => prefix.call(&word, parser, Prefix::rounding_arguments)?,
         ("POSITION", Token::LParen) => prefix.call(&word, parser, Prefix::position_arguments)?,
         ("SUBSTRING" | "OVERLAY", Token::LParen) => prefix.call(&word, parser, Prefix::worded_arguments)?,
-        ("JSON_OBJECT", Token::LParen) if parser.peek_nth_token_ref(3).token == Token::Comma => {
+        ("JSON_OBJECT", Token::LParen)
+            if parser.peek_nth_token_ref(2).token != Token::RParen
+                && parser.peek_nth_token_ref(3).token == Token::Comma =>
+        {
             return super::lower::not_flink("comma after a key; write JSON_OBJECT('key' VALUE value)", start);
         }
         (name, Token::LParen) if NILADIC[..5].contains(&name) => {

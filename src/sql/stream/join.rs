@@ -102,6 +102,7 @@ impl Builder {
         let others = condition.others.iter().map(|other| meaning(&joined.resolve(other), &row)).sorted().collect_vec();
         let whole = fingerprint((
             others,
+            join.conjuncts.iter().filter(|conjunct| conjunct.parts().0 == "IS NOT DISTINCT FROM").count(),
             [0, 1].map(|side| keys[side].iter().map(|position| inputs[side].row[*position].meaning).collect_vec()),
         ));
         let is_semi = matches!(join.kind, JoinKind::Semi | JoinKind::Anti);
@@ -225,18 +226,11 @@ impl Builder {
                 self.beyond(join.conjuncts[0].span, "an interval that is empty");
             }
         }
-        let has = |is: fn(&Mark) -> bool| window_bounds.iter().any(|(mark, ..)| is(mark));
+        let has = |is: fn(&Mark) -> bool| window_bounds.iter().any(|(left, right, _)| is(left) && left == right);
         condition.is_by_window =
             has(|mark| matches!(mark, Mark::WindowStart(_))) && has(|mark| matches!(mark, Mark::WindowEnd(_)));
         if !condition.is_by_window {
             condition.equalities.extend(window_bounds.into_iter().map(|(.., pair)| pair));
-        } else if let Some((.., pair)) = window_bounds.iter().find(|(left, right, _)| left != right) {
-            self.report(
-                Rule::NotInStreaming,
-                pair[1].span,
-                "the two sides of this window join have different windows",
-                "use the same window on both",
-            );
         }
         condition
     }

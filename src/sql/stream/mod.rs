@@ -207,7 +207,8 @@ impl Builder {
             rows: input.rows.wrapping_add(identity),
             ..input.feeding(Kind::Unnest, span)
         };
-        let id = self.emit(operator, identity);
+        // Flink gives each UNNEST a variable of its own, so no two are equal.
+        let id = self.emit_unshared(operator);
         self.stream(id, ids)
     }
 

@@ -1,10 +1,12 @@
 //! OVER aggregates, and what they share with a Top-N.
 
+use std::collections::HashMap;
+
 use itertools::Itertools;
 
 use super::Builder;
 use super::accumulators::{self, Accumulating, Mode};
-use super::calc::{Branch, Input, Needed, Stream, Wanted, columns_in, meaning};
+use super::calc::{Branch, Input, Needed, Stream, Wanted, columns_in, mark, meaning};
 use super::graph::{Changes, Kind, Mark, Operator, OperatorId, Slot, State, Store};
 use crate::diagnostic::Rule;
 use crate::source::Span;
@@ -26,7 +28,8 @@ pub enum Pruning {
     ForExpressions,
     Always,
     /// Always, but for the input's upsert key.
-    KeepingKey,
+    ForTopOne,
+    ForTopN,
 }
 
 impl Passing {
@@ -37,6 +40,16 @@ impl Passing {
             filter: Vec::new(),
             values: self.values.iter().cloned().chain(added).collect(),
         }])
+    }
+}
+
+fn fixed(condition: &Scalar) -> Option<(usize, Scalar)> {
+    match condition.parts() {
+        ("IS NULL", [column]) => Some((
+            column.as_column()?,
+            Scalar::null(column.data_type.clone(), column.span).cast(column.data_type.clone()),
+        )),
+        _ => super::pushdown::pinned(condition),
     }
 }
 
@@ -71,13 +84,34 @@ impl Builder {
         };
 
         let row = self.operators[branch.from].row.clone();
-        let values = columns
+        let mut values = columns
             .iter()
             .filter(|column| needed.contains(&column.id))
             .map(|column| (column.id, branch.resolve(&column.at(span))))
             .collect_vec();
         let operands = operands.iter().map(|operand| branch.resolve(operand)).collect_vec();
-        let computed = operands.iter().filter(|operand| operand.as_column().is_none()).unique().cloned().collect_vec();
+        let mut computed =
+            operands.iter().filter(|operand| operand.as_column().is_none()).unique().cloned().collect_vec();
+        if pruning != Pruning::ForTopN && operands.iter().any(|operand| mark(operand, &row).is_time()) {
+            // A selected column that the filter fixes is stored as a constant, after the others.
+            let constants: HashMap<usize, Scalar> = branch
+                .filter
+                .iter()
+                .filter_map(fixed)
+                .filter(|(position, _)| operands.iter().all(|operand| operand.as_column() != Some(*position)))
+                .collect();
+            values
+                .iter_mut()
+                .for_each(|(_, value)| *value = value.replace(&mut |part| constants.get(&part.as_column()?).cloned()));
+            computed.extend(
+                values
+                    .iter()
+                    .map(|(_, value)| value)
+                    .filter(|value| value.parts().0 == "CAST" && value.is_constant())
+                    .unique()
+                    .cloned(),
+            );
+        }
         let mut read = Vec::from_iter(operands.iter().filter_map(Scalar::as_column));
         for (_, value) in &values {
             value.replace(&mut |part| {
@@ -87,7 +121,13 @@ impl Builder {
                     .or_else(|| part.as_column().map(|position| read.push(position)).and(None))
             });
         }
-        read.extend(self.operators[branch.from].keys.iter().flatten().filter(|_| pruning == Pruning::KeepingKey));
+        read.extend(
+            self.operators[branch.from]
+                .keys
+                .iter()
+                .flatten()
+                .filter(|_| matches!(pruning, Pruning::ForTopOne | Pruning::ForTopN)),
+        );
         let mut kept = if prunes || !computed.is_empty() {
             read.into_iter().sorted().dedup().collect_vec()
         } else {
@@ -104,7 +144,7 @@ impl Builder {
             .collect();
         let from = self.finish(branch, wanted.clone(), span);
         let input = self.input(vec![from]);
-        let place: std::collections::HashMap<&Scalar, usize> =
+        let place: HashMap<&Scalar, usize> =
             wanted.iter().enumerate().map(|(position, (_, value))| (value, position)).collect();
         let moved = |value: &Scalar| {
             value.replace(&mut |part| place.get(part).map(|position| input.row[*position].at(*position)))

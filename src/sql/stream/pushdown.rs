@@ -78,7 +78,7 @@ fn through(items: &[(Column, Scalar)], conditions: &mut Vec<Scalar>) -> Vec<Scal
         .collect()
 }
 
-fn pinned(condition: &Scalar) -> Option<(ColumnId, Scalar)> {
+pub fn pinned(condition: &Scalar) -> Option<(ColumnId, Scalar)> {
     let condition = simplify(condition, &|_| false);
     let ("=", [column, constant]) = condition.parts() else { return None };
     let is_comparable = constant.as_literal().is_some_and(|literal| *literal != Literal::Null)
@@ -122,11 +122,7 @@ fn ranks(over: &Over, conditions: &mut Vec<Scalar>) -> Option<(i64, Scalar)> {
             }));
         }
     }
-    let endless = || {
-        (first > 1).then(|| {
-            Scalar::new(crate::sql::scalar::Form::Literal(Literal::Null), number.data_type.clone(), Default::default())
-        })
-    };
+    let endless = || (first > 1).then(|| Scalar::null(number.data_type.clone(), Default::default()));
     let last =
         last.or_else(endless).filter(|_| matches!(call.function.as_str(), "ROW_NUMBER" | "RANK" | "DENSE_RANK"))?;
     conditions.retain(|condition| bound(condition).is_none());

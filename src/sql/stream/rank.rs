@@ -7,6 +7,7 @@ use itertools::Itertools;
 use super::Builder;
 use super::calc::{Input, Needed, Stream, columns_in, meaning, wanted};
 use super::graph::{Changes, Kind, Mark, Operator, Slot, State, Store};
+use super::over::Pruning;
 use crate::diagnostic::Rule;
 use crate::source::Span;
 use crate::sql::logical::{Node, Over, SortKey};
@@ -68,8 +69,15 @@ impl Builder {
             .chain(window.order.iter().map(|key| &key.value))
             .chain(last.as_literal().is_none().then_some(last))
             .collect_vec();
+        let is_top_one = last.as_number() == Some(1.0);
         let is_below_rank = std::mem::replace(&mut self.is_below_rank, true);
-        let passing = self.passing(&over.input, needed, &operands, super::over::Pruning::KeepingKey, span);
+        let passing = self.passing(
+            &over.input,
+            needed,
+            &operands,
+            if is_top_one { Pruning::ForTopOne } else { Pruning::ForTopN },
+            span,
+        );
         self.is_below_rank = is_below_rank;
         let (input, (partition, rest)) = (&passing.input, passing.positions.split_at(window.partition.len()));
         let order = Order::new(input, &rest[..window.order.len()], &window.order);
@@ -100,7 +108,6 @@ impl Builder {
             .count()
             >= 2;
         let key = all_keys.iter().copied().filter(|position| !is_by_window || !is_bound(position)).collect_vec();
-        let is_top_one = last.as_number() == Some(1.0);
         let by_time = order.0.iter().exactly_one().ok().filter(|(slot, _)| slot.mark.is_time() && is_top_one);
         let keeps_first_to_arrive =
             by_time.is_some_and(|(slot, descends)| slot.mark == Mark::ProcessingTime && !descends);

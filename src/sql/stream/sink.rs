@@ -30,13 +30,10 @@ impl Builder {
                 |(position, _, target): &(usize, &str, DataType)| !is_alike(values[*position].kind(), &target.kind);
             let is_converted =
                 targets.iter().enumerate().any(|(place, target)| target.0 != place || needs_cast(target));
-            // Once one column needs a cast, those that differ in nullability get one too.
+            // Once one column needs a cast, all get one, which ends a time attribute.
             let convert = |(position, name, data_type): &(usize, &str, DataType)| {
                 let value = &values[*position];
-                (
-                    (*name).into(),
-                    if value.data_type == *data_type { value.clone() } else { value.clone().cast(data_type.clone()) },
-                )
+                ((*name).into(), value.clone().cast(data_type.clone()))
             };
             wanted = if is_converted { targets.iter().map(convert).collect() } else { wanted };
         }

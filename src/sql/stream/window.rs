@@ -176,6 +176,14 @@ impl Builder {
         };
         operator.state = Some(state(&layout, &input, &window, false, meaning));
         let merges = !layout.has_call(|function| matches!(function, "FIRST_VALUE" | "LAST_VALUE"));
+        if !merges && matches!(window.kind, WindowKind::Hop | WindowKind::Session) {
+            self.report(
+                Rule::NotInStreaming,
+                span,
+                format!("FIRST_VALUE and LAST_VALUE do not work in a {} window", window.kind.name()),
+                "use a window Top-N with ROW_NUMBER",
+            );
+        }
         if merges && window.kind != WindowKind::Session && time_slot.mark != Mark::ProcessingTime {
             operator.inputs = vec![self.emit(
                 Operator { is_keyed: false, ..input.feeding(Kind::LocalWindowAggregate, span) },

@@ -1,0 +1,77 @@
+use anyhow::bail;
+
+use crate::cli::args::{Parallelism, SelectionArgs};
+use crate::cli::context::now;
+use crate::cli::{Context, Exit, console, files};
+use crate::import::{self, Filter};
+use crate::project::manifest::PROJECT_FILE;
+use crate::report::page::{BOLD, PLAIN, Page};
+use crate::scaffold;
+use crate::text::count;
+
+/// Write manifests for applications that are on the platform already; it only reads there
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  flinkform import --owner Payments\n  flinkform import --app large_orders --update"
+)]
+pub struct Args {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Only the applications of this group; may be repeated
+    #[arg(long = "owner", value_name = "GROUP")]
+    owners: Vec<String>,
+    /// The name of a new project [default: its folder's]
+    #[arg(long, value_name = "NAME", value_parser = crate::cli::args::project_name)]
+    project: Option<String>,
+    /// Pull changes that were made by hand into the files of an application in the project
+    #[arg(long, requires = "apps", conflicts_with_all = ["owners", "force", "project"])]
+    update: bool,
+    /// Overwrite files that exist
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    limit: Parallelism,
+}
+
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+    std::fs::create_dir_all(&context.folder)?;
+    let (workspace, selection) = (context.workspace(None)?, args.selection.selection());
+    let client = context.client(args.limit.parallelism).await?;
+    let found = if args.update {
+        import::update(&*workspace.tree, &*workspace.history, &workspace.survey(&client, &selection, now()).await?)?
+    } else {
+        let existing = context.folder.join(PROJECT_FILE).exists().then(|| workspace.load()).transpose()?;
+        let name = args.project.clone().unwrap_or_else(|| scaffold::name_of(&context.folder));
+        import::import(
+            &client,
+            &*workspace.tree,
+            existing.as_ref(),
+            &name,
+            &Filter { selection, owners: args.owners.clone() },
+            args.force,
+        )
+        .await?
+    };
+    found.notes.iter().for_each(|note| console::warn(note));
+    if found.files.is_empty() && found.notes.is_empty() && !args.update {
+        bail!("this account sees no Flink SQL application to import");
+    }
+    files::write(&context.folder, &found.files)?;
+
+    let mut page = Page::default();
+    for (path, text) in &found.files {
+        page.line(PLAIN, format!("Wrote {path}"));
+        if crate::secrets::redact(text) != *text {
+            console::warn(&format!("`{path}` seems to hold a secret; look before you commit it"));
+        }
+    }
+    let (verb, next) =
+        if args.update { ("Updated", "") } else { ("Imported", " Next: flinkform plan, and flinkform pull-schemas.") };
+    let summary = format!(
+        "{verb} {} with {}.{next}",
+        count(found.applications, "application"),
+        count(found.deployments, "deployment")
+    );
+    console::out(page.gap().line(BOLD, if found.files.is_empty() { "Nothing to write." } else { &summary }));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,130 @@
+//! `logs` and `metrics`. Their routes are unconfirmed, so both follow only links that the platform offers.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::cli::args::{Format, SelectionArgs};
+use crate::cli::progress::Signals;
+use crate::cli::{Context, Exit, console};
+use crate::platform::Client;
+use crate::report::json;
+use crate::report::page::{PLAIN, Page};
+
+const FOLLOW_EVERY: Duration = Duration::from_secs(2);
+const IN_THE_UI: &str = "open the application in the platform's web UI instead";
+
+/// Print a job's log, if the platform links to one (best effort)
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  flinkform logs --app large_orders --env prod --tail 50 --follow")]
+pub struct LogsArgs {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Keep printing new lines
+    #[arg(long, short)]
+    follow: bool,
+    /// Only the last N lines
+    #[arg(long, value_name = "N")]
+    tail: Option<usize>,
+}
+
+/// Print a job's memory, CPU load and task slots, if the platform links to them (best effort)
+#[derive(clap::Args)]
+pub struct MetricsArgs {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// What to print
+    #[arg(long, default_value = "text")]
+    format: Format,
+}
+
+/// The uid of the one selected deployment.
+async fn deployment(context: &Context, selection: &SelectionArgs) -> anyhow::Result<(Client, String)> {
+    let (_, desired) = context.workspace(None)?.desired(&selection.selection())?;
+    let wanted = crate::cli::args::only_deployment(&desired)?;
+    let (client, name) = (context.client(4).await?, wanted.app.short_name());
+    let application =
+        client.find_application(name).await?.with_context(|| format!("`{name}` is not on the platform"))?;
+    let found =
+        client.deployments(&application.uid).await?.into_iter().find(|found| found.environment == wanted.environment);
+    Ok((client, found.with_context(|| format!("`{name}` is not deployed in {}", wanted.environment))?.uid))
+}
+
+pub async fn logs(context: &Context, args: &LogsArgs) -> anyhow::Result<Exit> {
+    let (client, uid) = deployment(context, &args.selection).await?;
+    let read = async || -> anyhow::Result<Vec<String>> {
+        let log = client
+            .log(&client.health(&uid).await?)
+            .await
+            .with_context(|| format!("the log cannot be read; {IN_THE_UI}"))?;
+        Ok(crate::secrets::redact(
+            &log.with_context(|| format!("the platform offers no link to this job's log; {IN_THE_UI}"))?,
+        )
+        .lines()
+        .map(str::to_owned)
+        .collect())
+    };
+    let print = |lines: &[String]| {
+        console::out(Page::default().put(PLAIN, lines.iter().map(|line| format!("{line}\n")).join("")))
+    };
+    let mut seen = read().await?;
+    print(&seen[seen.len().saturating_sub(args.tail.unwrap_or(usize::MAX))..]);
+
+    let mut signals = Signals::listen()?;
+    while args.follow && !console::is_closed() {
+        let next = async {
+            tokio::time::sleep(FOLLOW_EVERY).await;
+            read().await
+        };
+        match tokio::select! { lines = next => lines, () = signals.next() => break } {
+            Ok(lines) => {
+                // The platform may send only the log's end, so the old lines can have moved up.
+                let repeated = (0..=seen.len())
+                    .map(|start| &seen[start..])
+                    .find(|rest| lines.starts_with(rest))
+                    .map_or(0, <[String]>::len);
+                print(&lines[repeated..]);
+                seen = lines;
+            }
+            Err(error) => console::warn(&format!("{error:#}")),
+        }
+    }
+    Ok(Exit::Done)
+}
+
+pub async fn metrics(context: &Context, args: &MetricsArgs) -> anyhow::Result<Exit> {
+    let (client, uid) = deployment(context, &args.selection).await?;
+    let metrics = client
+        .metrics(&client.health(&uid).await?)
+        .await
+        .with_context(|| format!("the metrics cannot be read; {IN_THE_UI}"))?;
+    let Some(metrics) = metrics.filter(|metrics| !metrics.is_empty()) else {
+        bail!("the platform offers no link to this job's metrics; {IN_THE_UI}")
+    };
+    console::out(&match args.format {
+        Format::Json => json::page(
+            json!({ "formatVersion": json::FORMAT_VERSION, "metrics": metrics.into_iter().collect::<Value>() }),
+        ),
+        Format::Text => Page::default()
+            .table(
+                &metrics
+                    .iter()
+                    .map(|(name, value)| vec![(PLAIN, name.clone()), (PLAIN, worded(name, *value))])
+                    .collect_vec(),
+            )
+            .clone(),
+    });
+    Ok(Exit::Done)
+}
+
+fn worded(name: &str, value: f64) -> String {
+    match name.to_lowercase() {
+        name if ["heap", "metaspace", "memory"].iter().any(|word| name.contains(word)) && value >= 1024.0 => {
+            indicatif::HumanBytes(value as u64).to_string()
+        }
+        name if name.contains("load") && value <= 1.0 => format!("{:.1}%", value * 100.0),
+        _ => value.to_string(),
+    }
+}

@@ -1,0 +1,57 @@
+use std::path::PathBuf;
+
+use anyhow::{Context as _, bail};
+
+use crate::cli::args::{FlinkArgs, SelectionArgs};
+use crate::cli::progress::until_signal;
+use crate::cli::{Context, Exit, console, files};
+use crate::diagnostic::Rejected;
+use crate::flink::suite;
+use crate::project::Selection;
+use crate::report;
+
+/// Run each job's SQL on fixture rows, in a local Apache Flink
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  flinkform test --install-flink\n  flinkform test --app large_orders --update")]
+pub struct Args {
+    /// Only the tests whose path holds this text
+    filter: Option<String>,
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Write the actual rows as the expected ones
+    #[arg(long)]
+    update: bool,
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    flink: FlinkArgs,
+}
+
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+    let flink = until_signal(args.flink.locate()).await?;
+    let (selection, workspace) = (args.selection.selection(), context.workspace(None)?);
+    workspace.load_selected(&selection)?;
+    let (project, desired) = workspace.desired(&Selection { environments: Default::default(), ..selection.clone() })?;
+    if !project.strays.is_empty() {
+        return Err(Rejected(project.strays).into());
+    }
+    let mut tests = suite::find(&*workspace.tree, &project, &desired, &selection);
+    tests.retain(|test| args.filter.as_ref().is_none_or(|text| test.path.contains(text)));
+    if tests.is_empty() && (args.filter.is_some() || selection != Selection::default()) {
+        bail!("no test matches; a test is a file NAME.test.yaml beside an app.yaml");
+    }
+
+    let mut verdicts = until_signal(suite::run(&flink, tests)).await?;
+    for verdict in verdicts.iter_mut().filter(|verdict| args.update && !verdict.differences.is_empty()) {
+        files::write(&context.folder, &verdict.update)?;
+        console::note(&format!("Updated {}", verdict.path));
+        verdict.differences.clear();
+    }
+    console::out(&report::suite::page(&verdicts));
+    if let Some(path) = &args.junit {
+        std::fs::write(context.path(path), report::suite::junit(&verdicts))
+            .with_context(|| format!("cannot write `{}`", path.display()))?;
+    }
+    Ok(Exit::error_if(!verdicts.iter().all(suite::Verdict::has_passed)))
+}

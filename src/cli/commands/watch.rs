@@ -1,0 +1,103 @@
+use std::path::Path;
+use std::time::Duration;
+
+use notify::{EventKind, RecursiveMode, Watcher};
+use tokio::sync::mpsc;
+
+use crate::cli::args::{PaceArgs, SelectionArgs, timeout};
+use crate::cli::context::now;
+use crate::cli::progress::Signals;
+use crate::cli::reconcile::Reconciler;
+use crate::cli::{Context, Exit, console};
+use crate::plan::Overrides;
+use crate::plan::saved::Request;
+use crate::report::{self, diagnostics};
+
+/// An editor's save is several events: a temporary file, a rename, a change of mode.
+const QUIET: Duration = Duration::from_millis(150);
+
+/// Validate or plan on each save; with --apply, keep the platform in step with a branch
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  flinkform watch --plan --env dev\n  flinkform watch --apply --ref main --interval 1m"
+)]
+pub struct Args {
+    #[command(flatten)]
+    selection: SelectionArgs,
+    /// Plan against the platform, not only validate
+    #[arg(long, conflicts_with = "apply")]
+    plan: bool,
+    /// Fetch and apply the branch on an interval, without asking
+    #[arg(long, requires = "branch")]
+    apply: bool,
+    /// The branch for --apply
+    #[arg(long = "ref", value_name = "BRANCH", requires = "apply")]
+    branch: Option<String>,
+    /// How often --apply looks
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = timeout)]
+    interval: Duration,
+    /// With --apply, delete what the branch no longer has
+    #[arg(long, requires = "apply")]
+    prune: bool,
+    #[command(flatten)]
+    pace: PaceArgs,
+}
+
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+    let request = Request {
+        selection: args.selection.selection(),
+        overrides: Overrides { prune: args.prune, ..Overrides::default() },
+        ..Request::default()
+    };
+    let client = if args.plan || args.apply { Some(context.client(args.pace.limit.parallelism).await?) } else { None };
+    if let Some((client, branch)) = client.as_ref().zip(args.branch.as_deref()) {
+        return Reconciler::new(context, client, branch, request, args.pace.settings(context)).run(args.interval).await;
+    }
+
+    let (root, (sender, mut saves)) = (context.folder.canonicalize()?, mpsc::unbounded_channel());
+    let watched = root.clone();
+    // The folder is watched, not its files, so a file that is replaced stays watched.
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        if event.map_or(true, |event| {
+            event.need_rescan()
+                || !matches!(event.kind, EventKind::Access(_))
+                    && event.paths.iter().any(|path| is_input(&watched, path))
+        }) {
+            _ = sender.send(());
+        }
+    })?;
+    watcher.watch(&root, RecursiveMode::Recursive)?;
+
+    let look = async || {
+        let workspace = context.workspace(None)?;
+        anyhow::Ok(match &client {
+            Some(client) => report::plan::page(&workspace.plan(client, &request, now()).await?),
+            None => workspace
+                .validate(&request.selection)
+                .map(|(_, desired, found)| diagnostics::checked(&diagnostics::subject(&desired), &found))?,
+        })
+    };
+    let watch = async {
+        while !console::is_closed() {
+            let outcome = look().await;
+            console::clear();
+            outcome.map_or_else(console::failure, |page| console::out(&page));
+            console::note("Watching for changes. Ctrl-C ends it.");
+            saves.recv().await;
+            while let Ok(Some(())) = tokio::time::timeout(QUIET, saves.recv()).await {}
+        }
+    };
+    let mut signals = Signals::listen()?;
+    tokio::select! { () = watch => {}, () = signals.next() => {} }
+    Ok(Exit::Done)
+}
+
+/// Not the sandbox's data, Git's, an editor's swap file, or a log that this very command is piped into.
+fn is_input(root: &Path, path: &Path) -> bool {
+    let is_hidden =
+        path.strip_prefix(root).unwrap_or(path).iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
+    let is_source = path.extension().map_or(!path.is_file(), |ending| {
+        ["sql", "yaml", "yml", "avsc"].iter().any(|known| ending.eq_ignore_ascii_case(known))
+    });
+    !is_hidden && is_source
+}

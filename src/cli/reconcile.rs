@@ -1,0 +1,148 @@
+//! `watch --apply`: pulls a branch and applies it, for ever.
+
+use std::collections::{BTreeSet, HashSet};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+use futures::FutureExt;
+
+use super::context::now;
+use super::progress::{self, Signals};
+use super::{Context, Exit, console};
+use crate::apply::{Outcome, Settings};
+use crate::diagnostic::{Diagnostic, Rule};
+use crate::plan::Plan;
+use crate::plan::saved::Request;
+use crate::platform::Client;
+use crate::report;
+
+const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(300);
+
+pub struct Reconciler<'a> {
+    context: &'a Context,
+    client: &'a Client,
+    branch: &'a str,
+    request: Request,
+    settings: Settings,
+    commit: Option<String>,
+    /// The applications whose change at `commit` was rolled back, with the environments that it did not reach.
+    rolled_back: HashSet<(String, String)>,
+    /// So that an unchanged state is told once.
+    last_told: String,
+}
+
+impl<'a> Reconciler<'a> {
+    pub fn new(
+        context: &'a Context,
+        client: &'a Client,
+        branch: &'a str,
+        request: Request,
+        settings: Settings,
+    ) -> Self {
+        Self {
+            context,
+            client,
+            branch,
+            request,
+            settings,
+            commit: None,
+            rolled_back: HashSet::new(),
+            last_told: String::new(),
+        }
+    }
+
+    pub async fn run(mut self, interval: Duration) -> anyhow::Result<Exit> {
+        let (mut signals, mut pause) = (Signals::listen()?, interval);
+        loop {
+            let planned = tokio::select! { planned = self.plan() => planned, () = signals.next() => break };
+            // An apply answers a signal itself, by bringing its jobs back up first.
+            let is_well = match planned {
+                Ok(plan) => self.apply(&plan).await?,
+                Err(error) => {
+                    console::failure(error);
+                    false
+                }
+            };
+            pause = if is_well { interval } else { (pause * 2).min(LONGEST_PAUSE).max(interval) };
+            if !is_well {
+                console::note(&format!("Trying again in {}.", humantime::format_duration(pause)));
+            }
+            if signals.next().now_or_never().is_some() || tokio::time::timeout(pause, signals.next()).await.is_ok() {
+                break;
+            }
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn plan(&mut self) -> anyhow::Result<Plan> {
+        let workspace = self.context.workspace(Some(&self.fetch().await?))?;
+        let commit = workspace.commit.as_ref().map(|commit| commit.id.clone());
+        if std::mem::replace(&mut self.commit, commit) != self.commit {
+            self.rolled_back.clear();
+        }
+        let mut plan = workspace.plan(self.client, &self.request, now()).await?;
+        for deployment in plan.applications.iter_mut().flat_map(|app| &mut app.deployments) {
+            if !deployment.steps.is_empty()
+                && self.rolled_back.contains(&(deployment.app.clone(), deployment.environment.clone()))
+            {
+                deployment.block(Diagnostic::new(
+                    Rule::Failed,
+                    "this change was rolled back, and is not tried again until the commit changes",
+                ));
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Whether nothing failed in a way that is worth waiting out.
+    async fn apply(&mut self, plan: &Plan) -> anyhow::Result<bool> {
+        let page = report::plan::page(plan);
+        if plan.has_work() || page.as_str() != self.last_told {
+            console::note(&format!(
+                "{} at commit {}",
+                humantime::format_rfc3339_seconds(std::time::SystemTime::now()),
+                self.commit.as_deref().unwrap_or_default()
+            ));
+            console::out(&page);
+        }
+        page.as_str().clone_into(&mut self.last_told);
+        if !plan.has_work() {
+            return Ok(!plan.blocks().any(|reason| reason.rule == Rule::Unreadable));
+        }
+        let endings = progress::apply(plan, self.client, &self.settings).await?;
+        console::out(&report::endings::page(&endings));
+        let failed: BTreeSet<&String> =
+            endings.iter().filter(|ending| ending.outcome == Outcome::RolledBack).map(|ending| &ending.app).collect();
+        let halted = endings.iter().filter(|ending| {
+            failed.contains(&ending.app) && matches!(ending.outcome, Outcome::RolledBack | Outcome::Skipped)
+        });
+        self.rolled_back.extend(halted.filter_map(|ending| Some((ending.app.clone(), ending.environment.clone()?))));
+        Ok(endings.iter().all(|ending| ending.outcome != Outcome::Failed))
+    }
+
+    /// The revision to apply. The `git` program fetches, since it has the user's credentials.
+    async fn fetch(&self) -> anyhow::Result<String> {
+        let git =
+            self.context.workspace(None)?.git.context("`watch --apply` needs the project to be in a Git repository")?;
+        if !git.has_origin() {
+            return Ok(self.branch.to_owned());
+        }
+        let branch = self.branch.strip_prefix("origin/").unwrap_or(self.branch);
+        let tracking = format!("refs/remotes/origin/{branch}");
+        let mut command = tokio::process::Command::new("git");
+        command
+            .args(["fetch", "--quiet", "--tags", "origin", &format!("+refs/heads/{branch}:{tracking}")])
+            .current_dir(&self.context.folder);
+        let fetching = command.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true).output();
+        let output = tokio::time::timeout(FETCH_TIMEOUT, fetching)
+            .await
+            .context("`git fetch` hangs")?
+            .context("cannot run `git`")?;
+        if !output.status.success() {
+            bail!("`git fetch` failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+        }
+        Ok(tracking)
+    }
+}

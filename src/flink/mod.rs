@@ -1,0 +1,86 @@
+//! Runs a job's SQL on a local Apache Flink. No other module needs Java.
+
+pub mod case;
+pub mod compare;
+mod fixtures;
+pub mod install;
+mod jvm;
+pub mod suite;
+mod values;
+
+use std::path::Path;
+
+pub use self::jvm::Flink;
+use self::jvm::{Failure, Request};
+use crate::diagnostic::{Diagnostic, Rule};
+use crate::project::{DesiredDeployment, Project};
+use crate::source::Span;
+use crate::sql::{self, LocalJob};
+
+/// A deployment's job, ready to be pointed at files.
+struct Job<'a> {
+    deployment: &'a DesiredDeployment,
+    local: LocalJob,
+}
+
+impl<'a> Job<'a> {
+    fn new(project: &Project, deployment: &'a DesiredDeployment) -> Result<Self, Diagnostic> {
+        let catalog = &project.surroundings[&deployment.environment].catalog;
+        let setting = sql::Setting { generate_tables: deployment.generate_tables(), catalog, pattern: None };
+        let local = sql::local_job(&deployment.script.text, setting)
+            .map_err(|finding| crate::project::place(&finding, &deployment.map))?;
+        Ok(Self { deployment, local })
+    }
+
+    /// Each table's rows are in `folder`, under its number.
+    fn request(&self, folder: &Path, run: bool) -> Request {
+        let statement = |(number, table): (usize, &sql::LocalTable)| {
+            table.statement(&folder.join(number.to_string()).to_string_lossy())
+        };
+        Request {
+            tables: self.local.tables.iter().enumerate().map(statement).collect(),
+            inserts: self.local.inserts.iter().map(|(_, text)| text.clone()).collect(),
+            run,
+        }
+    }
+
+    /// Flink's root cause, at the user's line.
+    fn explain(&self, failure: &Failure) -> Diagnostic {
+        let tables = &self.local.tables;
+        let span = match (
+            tables.get(failure.statement),
+            self.local.inserts.get(failure.statement.saturating_sub(tables.len())),
+        ) {
+            (Some(table), _) => table.span,
+            (None, Some((span, text))) => {
+                failure.offset_in(text).map_or(*span, |offset| Span::new(span.start + offset, span.start + offset + 1))
+            }
+            (None, None) => self.local.inserts.first().map(|(span, _)| *span).unwrap_or_default(),
+        };
+        let diagnostic = Diagnostic::new(Rule::Flink, failure.root_cause());
+        Diagnostic { location: self.deployment.map.locate(span), ..diagnostic }
+    }
+}
+
+/// Has Flink's own planner judge each distinct script.
+pub async fn second_opinion<'a>(
+    flink: &Flink,
+    project: &Project,
+    deployments: impl Iterator<Item = &'a DesiredDeployment>,
+) -> anyhow::Result<Vec<Diagnostic>> {
+    use itertools::Itertools;
+    let distinct = deployments
+        .filter(|deployment| deployment.is_whole)
+        .unique_by(|deployment| std::sync::Arc::as_ptr(&deployment.script));
+    let (jobs, unjudged): (Vec<Job>, Vec<Diagnostic>) =
+        distinct.map(|deployment| Job::new(project, deployment)).partition_result();
+    let scratch = tempfile::tempdir()?;
+    let requests = jobs.iter().map(|job| job.request(scratch.path(), false)).collect();
+    let replies = flink.serve(scratch.path(), requests).await?.0;
+    let refusals = jobs.iter().zip(replies).filter_map(|(job, reply)| Some(job.explain(&reply.err()?)));
+    let not_asked = |cause: Diagnostic| {
+        Diagnostic { rule: Rule::Flink, message: format!("Flink was not asked, because {}", cause.message), ..cause }
+            .into_warning()
+    };
+    Ok(refusals.chain(unjudged.into_iter().map(not_asked)).collect())
+}

@@ -1,0 +1,205 @@
+//! Makes one script with variables out of scripts that differ only in literals and topic prefixes.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use regex::Regex;
+
+use crate::project::TopicPattern;
+use crate::sql::regions::{RegionKind, regions};
+
+static CODE_PIECE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?s)\s+|\d+(?:\.\d+)?(?:[eE][-+]?\d+)?\b|\w+|[<>]=?|\$\{|.").expect("the pattern is constant")
+});
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Space,
+    Comment,
+    Fixed,
+    Number,
+    String,
+    /// A string that is written with `${topic:…}`.
+    Topics,
+}
+
+#[derive(Clone)]
+struct Piece {
+    kind: Kind,
+    /// As it would stand in a file.
+    text: String,
+}
+
+/// A script, cut up.
+pub struct Template(Vec<Piece>);
+
+/// A value for each script, by the variable's name.
+pub type Variables = IndexMap<String, Vec<String>>;
+
+fn escaped(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
+impl Template {
+    pub fn new(script: &str, pattern: Option<&TopicPattern>) -> Self {
+        let mut pieces: Vec<Piece> = Vec::new();
+        for region in regions(script) {
+            let text = &script[region.span.range()];
+            let piece = |kind, text: &str| Piece { kind, text: escaped(text) };
+            match region.kind {
+                RegionKind::Code => {
+                    pieces.extend(CODE_PIECE.find_iter(text).map(|found| match found.as_str().chars().next() {
+                        Some(first) if first.is_whitespace() => piece(Kind::Space, found.as_str()),
+                        _ if found.as_str().starts_with(|c: char| c.is_ascii_digit())
+                            && found.as_str().parse::<f64>().is_ok() =>
+                        {
+                            piece(Kind::Number, found.as_str())
+                        }
+                        _ => piece(Kind::Fixed, found.as_str()),
+                    }))
+                }
+                RegionKind::Comment => pieces.push(piece(Kind::Comment, text)),
+                RegionKind::String if region.closed => {
+                    let is_topic = before(&pieces).take(2).eq(["=", "'topic'"]);
+                    let named = |name: &str| {
+                        pattern?
+                            .topic(name)
+                            .filter(|topic| crate::project::is_topic_name(topic))
+                            .map(|topic| format!("${{topic:{topic}}}"))
+                    };
+                    let topics: Option<Vec<String>> = text[1..text.len() - 1].split(';').map(named).collect();
+                    pieces.push(topics.filter(|_| is_topic).map_or_else(
+                        || piece(Kind::String, text),
+                        |topics| Piece { kind: Kind::Topics, text: format!("'{}'", topics.join(";")) },
+                    ));
+                }
+                // Its options may differ between environments too.
+                RegionKind::Hint if region.closed => {
+                    pieces.push(piece(Kind::Fixed, "/*+"));
+                    pieces.extend(Self::new(&text["/*+".len()..text.len() - "*/".len()], pattern).0);
+                    pieces.push(piece(Kind::Fixed, "*/"));
+                }
+                _ => pieces.push(piece(Kind::Fixed, text)),
+            }
+        }
+        Self(pieces)
+    }
+
+    pub fn text(&self) -> String {
+        self.0.iter().map(|piece| piece.text.as_str()).collect()
+    }
+
+    fn solid(&self) -> impl Iterator<Item = &Piece> {
+        self.0.iter().filter(|piece| piece.kind != Kind::Space)
+    }
+
+    pub fn differs_only_in_literals(&self, other: &Self) -> bool {
+        let alike = |a: &Piece, b: &Piece| {
+            a.kind == b.kind
+                && (matches!(a.kind, Kind::Number | Kind::String) || a.text.trim_end() == b.text.trim_end())
+        };
+        self.solid().zip_longest(other.solid()).all(|pair| pair.both().is_some_and(|(a, b)| alike(a, b)))
+    }
+}
+
+/// What stands before the next piece, the nearest first.
+fn before(pieces: &[Piece]) -> impl Iterator<Item = &str> {
+    pieces
+        .iter()
+        .rev()
+        .filter(|piece| !matches!(piece.kind, Kind::Space | Kind::Comment))
+        .map(|piece| piece.text.as_str())
+}
+
+/// The last script's layout, with a variable wherever the scripts differ. They must differ only in literals.
+pub fn merge(templates: &[&Template]) -> (String, Variables) {
+    let (mut text, mut variables) = (String::new(), Variables::new());
+    let Some(Template(pieces)) = templates.last() else { return (text, variables) };
+    let mut solids = templates.iter().map(|template| template.solid()).collect_vec();
+    for (position, piece) in pieces.iter().enumerate() {
+        let versions = if piece.kind == Kind::Space {
+            Vec::new()
+        } else {
+            solids.iter_mut().filter_map(Iterator::next).collect_vec()
+        };
+        if !matches!(piece.kind, Kind::Number | Kind::String)
+            || versions.iter().map(|version| &version.text).all_equal()
+        {
+            text.push_str(&piece.text);
+            continue;
+        }
+        let quote = if piece.kind == Kind::String { "'" } else { "" };
+        let value = |version: &&Piece| {
+            version.text[quote.len()..version.text.len() - quote.len()].replace("''", "'").replace("$${", "${")
+        };
+        let (values, stem) =
+            (versions.iter().map(value).collect_vec(), name(&pieces[..position], &pieces[position + 1..]));
+        let mut names = std::iter::once(stem.clone()).chain((2..).map(|number| format!("{stem}_{number}")));
+        let name = names.find(|name| variables.get(name).is_none_or(|taken| *taken == values)).unwrap_or(stem);
+        text.push_str(&format!("{quote}${{{name}}}{quote}"));
+        variables.insert(name, values);
+    }
+    (text, variables)
+}
+
+/// Names a literal after what it is compared with, or what it sets.
+fn name(earlier: &[Piece], later: &[Piece]) -> String {
+    let earlier = before(earlier).take(40).collect_vec();
+    let later =
+        later.iter().filter(|piece| piece.kind != Kind::Space).take(2).map(|piece| piece.text.as_str()).collect_vec();
+    let is = |word: &str, keywords: &[&str]| keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword));
+    let is_name = |word: &&&str| {
+        word.starts_with(|c: char| c.is_alphabetic() || c == '`')
+            && !is(
+                word,
+                &["IN", "LIKE", "NOT", "AND", "BETWEEN", "TIMESTAMP", "DATE", "INTERVAL", "SELECT", "THEN", "ELSE"],
+            )
+    };
+    let subject = earlier.iter().find(is_name).copied().unwrap_or("value");
+    let words = match (earlier.as_slice(), later.as_slice()) {
+        (["=", key, ..], _) if key.starts_with('\'') => (*key).to_owned(),
+        ([interval, ..], [unit, ..]) if is(interval, &["INTERVAL"]) => {
+            let is_window = earlier.iter().any(|word| is(word, &["TUMBLE", "HOP", "CUMULATE", "SESSION"]));
+            let what = if is_window {
+                "window"
+            } else if earlier.iter().take(8).any(|word| is(word, &["WATERMARK"])) {
+                "watermark"
+            } else {
+                "interval"
+            };
+            format!("{what} {}s", unit.trim_end_matches(['s', 'S']))
+        }
+        (_, [keyword, alias]) if is(keyword, &["AS"]) => (*alias).to_owned(),
+        ([operator, ..], _) if is(operator, &[">", ">=", "BETWEEN"]) => format!("min {subject}"),
+        ([operator, ..], _) if is(operator, &["<", "<=", "AND"]) => format!("max {subject}"),
+        (["*" | "/", ..], _) => format!("{subject} factor"),
+        _ => subject.to_owned(),
+    };
+    let name =
+        words.to_lowercase().split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).join("_");
+    if name.is_empty() { "value".to_owned() } else { name }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn literals_become_well_named_variables() {
+        let script = |environment: &str, amount: &str, region: &str, minutes: &str| {
+            let sql = format!(
+                "-- costs ${{x}}\nCREATE TEMPORARY TABLE t1 (a INT) WITH ('topic' = '{environment}-orders', 'scan.startup.mode' = '{environment}');\n\
+                 SELECT 7 FROM TABLE(TUMBLE(TABLE t1, DESCRIPTOR(ts), INTERVAL '{minutes}' MINUTE)) WHERE o.amount >= {amount} AND `region` = '{region}'"
+            );
+            Template::new(&sql, Some(&TopicPattern::stand_in(environment)))
+        };
+        let (dev, prod) = (script("dev", "1", "it''s", "1"), script("prod", "99.5", "eu", "10"));
+        assert!(dev.differs_only_in_literals(&prod));
+        let (text, variables) = merge(&[&dev, &prod]);
+        let expected = "-- costs $${x}\nCREATE TEMPORARY TABLE t1 (a INT) WITH ('topic' = '${topic:orders}', 'scan.startup.mode' = '${scan_startup_mode}');\n\
+            SELECT 7 FROM TABLE(TUMBLE(TABLE t1, DESCRIPTOR(ts), INTERVAL '${window_minutes}' MINUTE)) WHERE o.amount >= ${min_amount} AND `region` = '${region}'";
+        assert_eq!(text, expected);
+        assert_eq!(variables["region"], ["it's", "eu"]);
+    }
+}

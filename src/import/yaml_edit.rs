@@ -1,0 +1,47 @@
+//! Changes one value in a YAML file, and leaves its comments and layout alone.
+
+use anyhow::Context;
+use serde_json::{Value, json};
+use yamlpatch::{Op, Patch, apply_yaml_patches};
+use yamlpath::{Component, Document, Route};
+
+pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
+    let document = Document::new(yaml)?;
+    let route = |length: usize| Route::from(path[..length].iter().map(|key| Component::from(*key)).collect::<Vec<_>>());
+    let held = (1..=path.len()).take_while(|length| document.query_exists(&route(*length))).last().unwrap_or(0);
+    let nested = |from: usize| {
+        serde_yaml::to_value(path[from..].iter().rev().fold(value.clone(), |inner, key| json!({ *key: inner })))
+    };
+    let patch = |operation| apply_yaml_patches(&document, &[Patch { route: route(held), operation }]);
+    let is_empty = held > 0 && document.query_exact(&route(held)).is_ok_and(|found| found.is_none());
+    let patched = match path.get(held) {
+        Some(key) if !is_empty => patch(Op::Add { key: (*key).to_owned(), value: nested(held + 1)? }),
+        _ => patch(Op::Replace(nested(held)?)),
+    };
+    Ok(patched
+        .with_context(|| format!("cannot set `{}`; set it by hand to {value}", path.join(".")))?
+        .source()
+        .to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_set_in_every_style_and_comments_stay() {
+        let yaml = "# top\nsize: S # small\nenvironments:\n  a: {}\n  b: {size: M} # flow\n  c:\n    # why\n    size: L\n  d:\n";
+        let mut edited = set(yaml, &["size"], json!("XL")).unwrap();
+        for name in ["a", "b", "c", "d"] {
+            edited = set(&edited, &["environments", name, "vars", "limit"], json!("007")).unwrap();
+            edited = set(&edited, &["environments", name, "vars", "limit"], json!("a, b: c")).unwrap();
+        }
+        let read: Value = serde_yaml::from_str(&edited).unwrap();
+        assert_eq!(read["size"], "XL");
+        assert!(
+            read["environments"].as_object().unwrap().values().all(|own| own["vars"]["limit"] == "a, b: c"),
+            "{edited}"
+        );
+        assert!(["# top", "# small", "# flow", "# why"].iter().all(|comment| edited.contains(comment)), "{edited}");
+    }
+}

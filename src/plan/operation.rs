@@ -1,0 +1,142 @@
+//! Start, stop, resume and reset by hand, for an incident. Git is not consulted.
+
+use std::sync::Arc;
+
+use super::{Action, AppPlan, DeploymentPlan, Inputs, Lineage, Plan, Step, Target};
+use crate::diagnostic::{Diagnostic, Rule};
+use crate::observe::Live;
+use crate::platform::{Operation, Phase, Status};
+use crate::project::DesiredDeployment;
+use crate::project::manifest::RunState;
+use crate::sql::{self, Catalog, Job};
+
+pub fn operation(inputs: Inputs, operation: Operation) -> Plan {
+    let mut plan = inputs.empty_plan();
+    for desired in inputs.desired {
+        let name = desired.app.short_name();
+        match inputs.observed.applications.get(name) {
+            Some(Err(error)) => {
+                plan.diagnostics.push(Diagnostic::new(Rule::Unreadable, format!("`{name}` could not be read: {error}")))
+            }
+            Some(Ok(observed)) => {
+                let deployments = desired.deployments.iter().filter_map(|wanted| {
+                    Some(on_job(inputs, operation, wanted, observed.deployments.get(&wanted.environment)?))
+                });
+                plan.applications.push(AppPlan {
+                    app: name.to_owned(),
+                    uid: observed.application.as_ref().map(|found| found.uid.clone()),
+                    deployments: deployments.collect(),
+                    ..AppPlan::default()
+                });
+            }
+            None => {}
+        }
+    }
+    plan
+}
+
+fn on_job(inputs: Inputs, operation: Operation, wanted: &DesiredDeployment, live: &Live) -> DeploymentPlan {
+    let mut plan = DeploymentPlan {
+        app: wanted.app.short_name().to_owned(),
+        environment: wanted.environment.clone(),
+        live: Some(live.clone()),
+        ..DeploymentPlan::default()
+    };
+    let (name, status) = (plan.name(), live.status());
+    let refusal = |why: &str, instead: &str| {
+        let selection = format!("--app {} --env {}", wanted.app.short_name(), wanted.environment);
+        Err(Diagnostic::new(Rule::WrongStatus, format!("{name} is {status}, {why}"))
+            .hint(instead.replace("SELECTION", &selection)))
+    };
+    // A new line of checkpoints is stamped before it begins, so that no earlier token covers it.
+    let stamp = live.stamp.clone().filter(|stamp| !stamp.deployment.is_empty());
+    let steps = match (operation, status.phase()) {
+        _ if let Some(other) = live.stamp.as_ref().filter(|stamp| stamp.project != inputs.project_name()) => {
+            Err(Diagnostic::new(Rule::OtherProject, format!("{name} belongs to the project `{}`", other.project))
+                .hint("run the command in that project"))
+        }
+        (_, Phase::Unknown) => Err(Diagnostic::new(Rule::Busy, format!("{name} is busy: its status is `{status}`"))),
+        (Operation::Stop, Phase::Up) => Ok(vec![Step::Stop]),
+        (Operation::Stop, _)
+        | (Operation::Start | Operation::Resume, Phase::Up)
+        | (Operation::Reset, Phase::Undeployed) => Ok(Vec::new()),
+        (Operation::Start, Phase::Undeployed) if !live.config().has_sql() => {
+            refusal("and has no SQL", "deploy it with `flinkform apply SELECTION`")
+        }
+        (Operation::Start, Phase::Undeployed) => {
+            Ok(stamp.iter().map(|_| Step::Save(Lineage::New)).chain([Step::Start]).collect())
+        }
+        (Operation::Start, Phase::Halted) => refusal(
+            "so it has a checkpoint, and Start would restore nothing",
+            "`flinkform resume SELECTION` goes on from it; for a clean start, `flinkform reset SELECTION` first",
+        ),
+        (Operation::Resume, Phase::Undeployed) => {
+            refusal("so it has no checkpoint to resume from", "`flinkform start SELECTION` starts it afresh")
+        }
+        (Operation::Reset, Phase::Up) => {
+            refusal("and only a Stopped or Failed job can be reset", "first run `flinkform stop SELECTION`")
+        }
+        (Operation::Resume | Operation::Reset, Phase::Halted) => {
+            let own = if operation == Operation::Resume { Step::Resume } else { Step::Reset };
+            Ok((*status == Status::Stopping).then_some(Step::Stop).into_iter().chain([own]).collect())
+        }
+    };
+    match steps {
+        Ok(steps) if steps.is_empty() => return plan,
+        Ok(steps) => (plan.action, plan.steps) = (Action::Update, steps),
+        Err(reason) => return DeploymentPlan { blocked: Some(reason), ..plan },
+    }
+
+    let state = match operation {
+        Operation::Start | Operation::Resume => RunState::Running,
+        Operation::Stop => RunState::Stopped,
+        Operation::Reset => RunState::Undeployed,
+    };
+    let (config, setting) = (
+        live.config(),
+        sql::Setting { generate_tables: live.config().generate_tables, catalog: Catalog::empty(), pattern: None },
+    );
+    if operation == Operation::Reset {
+        plan.reset_cost = sql::reset_cost(Job {
+            sql: live.script(),
+            generate_tables: config.generate_tables,
+            catalog: Catalog::empty(),
+        });
+    }
+    plan.cautions.extend(next_apply(wanted, state));
+    plan.target = Some(Target {
+        environment_uid: String::new(),
+        script: Arc::new(sql::check(crate::source::unix_lines(live.script()), setting)),
+        generate_tables: config.generate_tables,
+        size: config.size.clone(),
+        cluster: None,
+        state,
+        stamp: stamp.unwrap_or_default(),
+        digest: String::new(),
+    });
+    plan
+}
+
+/// What Git will do about a job that is left in `state`, and how to make it last.
+fn next_apply(wanted: &DesiredDeployment, state: RunState) -> Option<String> {
+    let (manifest, file) = (wanted.manifest(), &wanted.app.document.0.path);
+    let reaction = match (manifest.state, state) {
+        (in_git, _) if in_git == state => {
+            return Some("this is what Git says too, so the next apply leaves it so".to_owned());
+        }
+        _ if manifest.hold => return Some("it has `hold: true`, so the next apply leaves it so".to_owned()),
+        (RunState::Running, _) if wanted.protected => {
+            "blocks on this as drift, or brings the job up if it has a change for it or applies the commit that just saved it"
+        }
+        (RunState::Running, RunState::Stopped) => "resumes it",
+        (RunState::Running, _) => "starts it afresh",
+        (RunState::Stopped, RunState::Running) => "stops it",
+        (RunState::Stopped, _) => return None,
+        (RunState::Undeployed, _) => "asks for consent to reset it",
+    };
+    Some(format!(
+        "the next apply {reaction}; to make this last, set `state: {}` under `{}` in {file}",
+        state.name(),
+        wanted.environment
+    ))
+}
