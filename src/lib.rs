@@ -11,6 +11,8 @@ mod forge;
 mod git;
 mod http;
 mod import;
+#[cfg(test)]
+mod manual;
 mod observe;
 mod pipeline;
 mod plan;

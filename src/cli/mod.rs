@@ -29,7 +29,7 @@ const STACK_BYTES: usize = 256 * 1024 * 1024;
 Exit codes: 0 done; 1 an error or a blocked change; 2 changes pending (--detailed-exitcode); 3 waiting for a grant.
 Log in with AXUAL_CLIENT_ID and AXUAL_CLIENT_SECRET, or AXUAL_OIDC_TOKEN[_FILE], or AXUAL_AUTH_USERNAME and AXUAL_AUTH_PASSWORD."
 )]
-struct Cli {
+pub struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]

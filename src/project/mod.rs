@@ -11,6 +11,8 @@ mod naming;
 pub mod pulled;
 mod render;
 mod selection;
+#[cfg(test)]
+mod tests;
 pub mod tree;
 
 pub use self::desired::{DesiredApp, DesiredDeployment, Need, Surroundings, TopicName, place, resolve};

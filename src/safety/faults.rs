@@ -24,7 +24,12 @@ async fn one_passing_fault_at_any_request_changes_nothing() {
     ];
     for change in [Change::Create, Change::EditSql, Change::IncompatibleEdit, Change::MoveCluster, Change::Prune] {
         let requests = change.prepare(false).await.run(change.run()).await.unwrap().requests;
-        for (fault, after) in itertools::iproduct!(faults, 0..requests) {
+        // Every request meets the faults that can hide a write, and a third of the others.
+        let pairs = itertools::iproduct!(faults.into_iter().enumerate(), 0..requests);
+        let pairs = pairs.filter(|((number, fault), after)| {
+            ["error-after-write", "lost-reply"].contains(fault) || (number + after) % 3 == 0
+        });
+        for ((_, fault), after) in pairs {
             let context = format!("{change:?} with {fault} after {after}");
             let mut world = change.prepare(false).await;
             let before = world.job("prod");

@@ -9,4 +9,4 @@ mod faults;
 mod rules;
 mod simulation;
 mod wire;
-mod world;
+pub mod world;

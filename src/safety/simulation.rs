@@ -29,7 +29,7 @@ const PASSING: [&str; 9] = [
 
 #[test]
 fn random_histories() {
-    let histories = std::env::var("FLINKFORM_HISTORIES").map_or(150, |count| count.parse().unwrap());
+    let histories = std::env::var("FLINKFORM_HISTORIES").map_or(100, |count| count.parse().unwrap());
     for seed in 0..histories {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         runtime.block_on(

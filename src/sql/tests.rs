@@ -1,18 +1,213 @@
+//! The analyser against Flink's own verdicts, and the properties of parsing.
+
+use fastrand::Rng;
+use serde::Deserialize;
+
+use super::regions::{RegionKind, regions};
 use super::*;
+use crate::diagnostic::Class;
+
+#[derive(Deserialize)]
+struct Judged {
+    id: String,
+    category: String,
+    sql: String,
+    accepted: bool,
+}
+
+const FIRST: &str = include_str!("../../tests/corpus/flink-verdicts.jsonl");
+const SECOND: &str = include_str!("../../tests/corpus/flink-verdicts-2.jsonl");
+
+fn corpus(lines: &str) -> Vec<Judged> {
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+fn checked(sql: &str) -> Script {
+    check(sql.to_owned(), Setting { generate_tables: false, catalog: Catalog::empty(), pattern: None })
+}
+
+/// Each error's code, and the text that it points at.
+fn errors(sql: &str) -> Vec<(&'static str, &str)> {
+    let errors = checked(sql).findings.into_iter().filter(|finding| finding.rule.class() != Class::Lint);
+    errors.map(|finding| (finding.rule.code(), &sql[finding.span.range()])).collect()
+}
+
 #[test]
-fn probe() {
-    let Ok(path) = std::env::var("CORPUS") else { return };
-    for line in std::fs::read_to_string(path).unwrap().lines() {
-        let v: serde_json::Value = serde_json::from_str(line).unwrap();
-        let q = v["sql"].as_str().unwrap();
-        let s = check(q.into(), Setting { generate_tables: false, catalog: Catalog::empty(), pattern: None });
-        let f: Vec<_> = s
-            .findings
-            .iter()
-            .filter(|f| f.rule.class() != crate::diagnostic::Class::Lint)
-            .map(|f| serde_json::json!([f.rule.code(), f.message, &q[f.span.range()]]))
-            .collect();
-        let g = Job { sql: q, generate_tables: false, catalog: Catalog::empty() }.graph().map(|g| serde_json::json!({"beyond": g.beyond.as_ref().map(|b| &b.1), "doubts": g.doubts.iter().map(|d| &d.what).collect::<Vec<_>>(), "ops": g.operators.iter().map(|o| serde_json::json!({"kind": format!("{:?}", o.kind), "inputs": o.inputs, "chained": o.is_chained(&g), "row": o.row.iter().map(|s| s.data_type.to_string()).collect::<Vec<_>>(), "key": o.state.as_ref().and_then(|s| s.key.as_ref()).map(|k| k.iter().map(|s| s.data_type.to_string()).collect::<Vec<_>>()), "stores": o.state.iter().flat_map(|s| &s.stores).map(|s| (s.name, &s.features, s.fields.iter().map(|s| s.data_type.to_string()).collect::<Vec<_>>())).collect::<Vec<_>>()})).collect::<Vec<_>>()}));
-        println!("@@{}", serde_json::json!({"case": v, "found": f, "graph": g}));
+fn agrees_with_flink() {
+    let all = corpus(&[FIRST, SECOND].concat());
+    let infers_error =
+        |case: &&Judged| checked(&case.sql).findings.iter().any(|finding| finding.rule.class() == Class::Inferred);
+    let (accepted, rejected): (Vec<_>, Vec<_>) = all.iter().partition(|case| case.accepted);
+    let false_errors: Vec<&str> = accepted.iter().copied().filter(infers_error).map(|case| case.id.as_str()).collect();
+    // The JDBC escape `{fn …}` is a known gap.
+    assert_eq!(false_errors, ["functions-30"]);
+    let caught = rejected.iter().filter(|case| !errors(&case.sql).is_empty()).count();
+    assert_eq!((accepted.len(), rejected.len(), caught), (580, 516, 499), "docs/sql.md states these figures");
+}
+
+#[test]
+fn names_the_cause_that_flink_does() {
+    for case in corpus(FIRST).iter().filter(|case| !case.accepted) {
+        let expected: &[&str] = match case.category.as_str() {
+            "arity" => &["column-count"],
+            "changelog" => &["updates-into-append"],
+            "data-type" => &["invalid-type", "syntax", "invalid-option"],
+            "duplicate" => &["duplicate-name"],
+            "expression-type" => &["operand-type", "invalid-literal"],
+            "quoting" => &["wrong-quotes", "unknown-column"],
+            "time-attribute" => &["time-attribute", "watermark"],
+            "type-mismatch" => &["column-type", "operand-type"],
+            "unsupported-in-streaming" => &["not-in-streaming"],
+            same => &[same],
+        };
+        let found = errors(&case.sql);
+        assert!(found.first().is_some_and(|(code, _)| expected.contains(code)), "{}: {found:?}", case.id);
     }
+}
+
+fn table(name: &str, columns: &str) -> String {
+    format!(
+        "CREATE TEMPORARY TABLE {name} ({columns}) WITH ('connector' = 'kafka', 'topic' = 't', 'value.format' = 'json');\n"
+    )
+}
+
+#[test]
+fn inserts_what_flink_casts_implicitly() {
+    for line in include_str!("../../tests/corpus/implicit-casts.tsv").lines().skip(1) {
+        let [source, sink, accepted] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
+        let sql = format!(
+            "{}{}INSERT INTO b SELECT c FROM a;",
+            table("a", &format!("c {source}")),
+            table("b", &format!("c {sink}"))
+        );
+        assert_eq!(errors(&sql).is_empty(), accepted == "true", "{line}");
+    }
+}
+
+#[test]
+fn semicolons_end_statements_only_in_code() {
+    let tables = table("`a;b`", "s STRING");
+    let sql = format!(
+        "{tables}-- ; DROP TABLE t\n/* ; */ BEGIN STATEMENT SET;\nINSERT INTO `a;b` SELECT ';\n';\nINSERT INTO `a;b` SELECT 'it''s;';\nEND;"
+    );
+    assert_eq!(errors(&sql), []);
+}
+
+#[test]
+fn lists_the_platforms_four_errors_at_once_and_none_can_be_overruled() {
+    let sql = "DROP TABLE x;\nCREATE TEMPORARY TABLE t (a INT) WITH ('connector' = 'jdbc', 'properties.bootstrap.servers' = 'x');\n\
+        INSERT INTO t SELECT 1;\nINSERT INTO t /*+ OPTIONS('value.avro-confluent.url' = 'x') */ SELECT 2;";
+    let expected = [
+        ("forbidden-statement", "DROP"),
+        ("unsupported-connector", "'jdbc'"),
+        ("reserved-property", "'properties.bootstrap.servers'"),
+        ("missing-statement-set", "INSERT"),
+        ("reserved-property", "'value.avro-confluent.url'"),
+    ];
+    assert_eq!(errors(sql), expected);
+    assert!(expected.iter().all(|(code, _)| Rule::to_overrule(code).is_err()));
+}
+
+#[test]
+fn generated_sql_of_ordinary_size_is_analysed() {
+    let terms =
+        |count: usize, term: fn(usize) -> String, glue: &str| (0..count).map(term).collect::<Vec<_>>().join(glue);
+    let (small, wide) = (table("a", "n INT") + &table("b", "n INT"), terms(2_000, |n| format!("c{n} INT"), ", "));
+    for sql in [
+        format!("{small}INSERT INTO b SELECT n FROM a WHERE {}", terms(5_000, |n| format!("n = {n}"), " OR ")),
+        format!("{small}INSERT INTO b {}", terms(500, |n| format!("SELECT n + {n} FROM a"), " UNION ALL ")),
+        format!(
+            "{}{}INSERT INTO b SELECT {} FROM a",
+            table("a", &wide),
+            table("b", &wide),
+            terms(2_000, |n| format!("c{n} + 1"), ", ")
+        ),
+        // Each line would double the work of an analyser that expanded them all.
+        format!(
+            "{small}INSERT INTO b WITH w0 AS (SELECT n FROM a), {} SELECT n FROM w60",
+            terms(60, |n| format!("w{} AS (SELECT n + n AS n FROM w{n})", n + 1), ", ")
+        ),
+    ] {
+        assert_eq!(errors(&sql), []);
+    }
+    assert_eq!(errors(&format!("INSERT INTO b SELECT {}1{}", "(".repeat(101), ")".repeat(101)))[0].0, "limit-exceeded");
+}
+
+/// Words, quoted text and single marks.
+fn pieces(sql: &str) -> Vec<&str> {
+    let split = |region: regions::Region| match &sql[region.span.range()] {
+        code if region.kind == RegionKind::Code => code.split_inclusive([' ', '\n', ',', '(', ')', '.']).collect(),
+        other => vec![other],
+    };
+    regions(sql).flat_map(split).collect()
+}
+
+/// `FLINKFORM_MUTANTS=1000000 cargo test --release mutated` runs a long batch.
+#[test]
+fn mutated_sql_never_panics() {
+    let (scripts, mut rng) = (corpus(SECOND), Rng::with_seed(1));
+    for _ in 0..std::env::var("FLINKFORM_MUTANTS").map_or(3_000, |count| count.parse().unwrap()) {
+        let [own, other] = [0; 2].map(|_| scripts[rng.usize(..scripts.len())].sql.as_str());
+        let (mut mutant, spare) = (pieces(own), pieces(other));
+        for _ in 0..rng.usize(1..4) {
+            // The INSERT comes last, and is where most of the code is.
+            let [at, from] =
+                [&mutant, &spare].map(|pieces| pieces.len() - 1 - rng.usize(..pieces.len()).min(rng.usize(..120)));
+            match rng.usize(..4) {
+                0 => mutant[at] = "",
+                1 => mutant[at] = spare[from],
+                2 => mutant.insert(
+                    at,
+                    rng.choice([
+                        "(",
+                        ")",
+                        "'",
+                        "`",
+                        "é",
+                        "/*+",
+                        "NULL ",
+                        "99999999999999999999 ",
+                        "* ",
+                        "() ",
+                        "-1 ",
+                        ";",
+                    ])
+                    .unwrap(),
+                ),
+                _ => drop(mutant.splice(at..at, spare[from..].iter().copied().take(8))),
+            }
+        }
+        let mutant = mutant.concat();
+        let job = |sql| Job { sql, generate_tables: true, catalog: Catalog::empty() };
+        let outcome =
+            std::panic::catch_unwind(|| (checked(&mutant), judge(job(own), job(&mutant), &|_| String::new())));
+        let (script, _) = outcome.unwrap_or_else(|_| panic!("{mutant}"));
+        assert!(script.findings.iter().all(|finding| mutant.get(finding.span.range()).is_some()), "{mutant}");
+    }
+}
+
+#[test]
+fn layout_never_changes_the_hash_and_a_literal_always_does() {
+    let mut rng = Rng::with_seed(2);
+    for case in corpus(FIRST).iter().filter(|case| case.accepted) {
+        let reformat = |region: regions::Region| match (region.kind, &case.sql[region.span.range()]) {
+            (RegionKind::Code, code) => code
+                .replace("SELECT ", "select ")
+                .replace(' ', rng.choice(["  ", "\r\n", "\t", " /* x */ ", " -- y\n"]).unwrap()),
+            (_, other) => other.to_owned(),
+        };
+        assert_eq!(hash(&regions(&case.sql).map(reformat).collect::<String>()), hash(&case.sql), "{}", case.id);
+        for string in regions(&case.sql).filter(|region| region.kind == RegionKind::String) {
+            let changed = format!("{} {}", &case.sql[..=string.span.start], &case.sql[string.span.start + 1..]);
+            assert_ne!(hash(&changed), hash(&case.sql), "{}", case.id);
+        }
+    }
+}
+
+/// Stamps on platforms hold these hashes for good.
+#[test]
+fn the_hash_of_stamp_version_1_is_frozen() {
+    let hashes = corpus(FIRST).iter().filter(|case| case.accepted).map(|case| hash(&case.sql)).collect::<Vec<_>>();
+    assert_eq!(crate::text::digest(hashes, 16), "FROZEN");
+    assert_ne!(hash("INSERT INTO t SELECT key FROM s"), hash("INSERT INTO t SELECT KEY FROM s"));
 }

@@ -98,6 +98,14 @@ impl Dialect for FlinkDialect {
         super::prefix::parse(self, parser).transpose()
     }
 
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Parsed<u8>> {
+        super::prefix::sees_time_difference(parser).then_some(Ok(u8::MAX))
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &sp::Expr, _: u8) -> Option<Parsed<sp::Expr>> {
+        super::prefix::sees_time_difference(parser).then(|| super::prefix::time_difference(parser, left))
+    }
+
     fn is_select_item_alias(&self, explicit: bool, _: &Keyword, parser: &mut Parser) -> bool {
         can_be_alias(explicit, parser)
     }

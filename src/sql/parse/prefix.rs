@@ -112,6 +112,25 @@ pub fn parse(dialect: &FlinkDialect, parser: &mut Parser) -> Parsed<Option<Expr>
     Ok(Some(expr))
 }
 
+/// Whether a unit follows a closing bracket, as in `(a - b) SECOND`.
+pub fn sees_time_difference(parser: &Parser) -> bool {
+    parser.get_current_token().token == Token::RParen
+        && ["YEAR", "MONTH", "DAY", "HOUR", "MINUTE", "SECOND"].iter().any(|unit| parser.sees(unit))
+}
+
+pub fn time_difference(parser: &mut Parser, bracketed: &Expr) -> Parsed<Expr> {
+    let span = parser.upcoming_span();
+    let Expr::Nested(inner) = bracketed else { return parser.fail("an alias") };
+    let Expr::BinaryOp { left, op: sp::BinaryOperator::Minus, right } = &**inner else {
+        return parser.fail("an alias");
+    };
+    interval_unit(parser)?;
+    if parser.eat("TO") {
+        interval_unit(parser)?;
+    }
+    Ok(call("TIME DIFFERENCE", span, vec![(**left).clone(), (**right).clone()]))
+}
+
 fn is_navigation(parser: &Parser) -> bool {
     let function = parser.peek_nth_token_ref(1);
     ["FIRST", "LAST", "COUNT", "SUM", "MIN", "MAX", "AVG"].iter().any(|name| is_word(function, name))

@@ -1,13 +1,62 @@
+//! The verdict against what Flink did.
+
+use itertools::Itertools;
+
 use super::*;
+use crate::manual::pairs::{Pair, pairs};
+use crate::sql::{Encoding, TopicSchema};
+
 #[test]
-fn pairprobe() {
-    let Ok(path) = std::env::var("CORPUS") else { return };
-    for line in std::fs::read_to_string(path).unwrap().lines() {
-        let v: serde_json::Value = serde_json::from_str(line).unwrap();
-        let job = |key: &str| Job { sql: v[key].as_str().unwrap(), generate_tables: false, catalog: Catalog::empty() };
-        println!(
-            "@@{}",
-            serde_json::json!({"case": v, "j": judge(job("before"), job("after"), &|s| format!("L{}", job("after").sql[..s.start].lines().count()))})
-        );
-    }
+fn agrees_with_flink() {
+    let all = pairs();
+    let wrong = |pair: &&Pair| ![pair.truth(), Verdict::Unknown].contains(&pair.judge().verdict);
+    assert_eq!(all.iter().filter(wrong).map(|pair| &pair.id).collect_vec(), [""; 0]);
+    let truths = [Verdict::Incompatible, Verdict::Stale, Verdict::Compatible].map(|truth| {
+        let pairs = all.iter().filter(|pair| pair.truth() == truth).collect_vec();
+        (pairs.len(), pairs.iter().filter(|pair| pair.judge().verdict == truth).count())
+    });
+    assert_eq!(truths, [(0, 0), (0, 0), (0, 0)], "docs/resume.md states these figures");
+}
+
+fn catalog(fields: &[(&str, &str)]) -> Catalog {
+    let fields =
+        fields.iter().map(|(name, kind)| serde_json::json!({ "name": name, "type": ["null", kind] })).collect_vec();
+    let avro = serde_json::json!({ "type": "record", "name": "Record", "fields": fields }).to_string();
+    let schema = std::sync::Arc::new(TopicSchema {
+        key: Encoding::String,
+        value: Encoding::Avro,
+        compacted: false,
+        version: None,
+        avro: Some(avro),
+    });
+    Catalog::new([("a".to_owned(), schema.clone()), ("b".to_owned(), schema)].into())
+}
+
+#[test]
+fn a_new_schema_version_is_part_of_the_edit() {
+    let (old, new) = (catalog(&[("n", "int")]), catalog(&[("n", "int"), ("added", "int")]));
+    let job = |catalog| Job { sql: "INSERT INTO b (`key`, n) SELECT `key`, n FROM a", generate_tables: true, catalog };
+    assert_eq!(judge(job(&old), job(&new), &|_| String::new()).verdict, Verdict::Incompatible);
+}
+
+#[test]
+fn without_schemas_only_an_edit_that_keeps_the_shape_is_judged() {
+    let job = |sql| Job { sql, generate_tables: true, catalog: Catalog::empty() };
+    let verdict =
+        |edited| judge(job("INSERT INTO b SELECT x, y FROM a WHERE x > 1"), job(edited), &|_| String::new()).verdict;
+    assert_eq!(verdict("INSERT INTO b SELECT x, y FROM a WHERE x > 2"), Verdict::Compatible);
+    assert_eq!(verdict("INSERT INTO b SELECT x, y FROM a"), Verdict::Unknown);
+}
+
+#[test]
+fn a_reset_costs_what_the_startup_mode_and_the_sink_say() {
+    let sql = "CREATE TEMPORARY TABLE s (n INT) WITH ('connector' = 'kafka', 'topic' = 's', 'value.format' = 'json', 'scan.startup.mode' = 'latest-offset');
+        INSERT INTO b SELECT 'k', n FROM s UNION ALL SELECT * FROM a";
+    let cost = reset_cost(Job { sql, generate_tables: true, catalog: &catalog(&[("n", "int")]) });
+    let expected = [
+        "`s` starts at its end, so what arrives while the job is down is skipped",
+        "`a` is read again from its earliest offset",
+        "`b` gets the replayed results a second time",
+    ];
+    assert_eq!(cost, expected);
 }

@@ -247,7 +247,12 @@ impl Builder {
             self.report(Rule::UnboundedState, span, "this aggregate keeps state for every key it has ever seen", hint);
         }
         let rows = fingerprint((input.rows, key.iter().map(|slot| slot.meaning).sorted().collect_vec()));
-        let changes = Changes::Updates(span, if calls.is_empty() { "DISTINCT" } else { "the aggregate" });
+        let is_idle = input.from.iter().all(|from| self.operators[*from].kind == Kind::Nothing);
+        let changes = if is_idle {
+            Changes::Unknown
+        } else {
+            Changes::Updates(span, if calls.is_empty() { "DISTINCT" } else { "the aggregate" })
+        };
         let keys = vec![(0..key.len()).collect()];
         let state = State {
             key: Some(key),

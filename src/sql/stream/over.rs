@@ -94,12 +94,7 @@ impl Builder {
             operands.iter().filter(|operand| operand.as_column().is_none()).unique().cloned().collect_vec();
         if pruning != Pruning::ForTopN && operands.iter().any(|operand| mark(operand, &row).is_time()) {
             // A selected column that the filter fixes is stored as a constant, after the others.
-            let constants: HashMap<usize, Scalar> = branch
-                .filter
-                .iter()
-                .filter_map(fixed)
-                .filter(|(position, _)| operands.iter().all(|operand| operand.as_column() != Some(*position)))
-                .collect();
+            let constants: HashMap<usize, Scalar> = branch.filter.iter().filter_map(fixed).collect();
             values
                 .iter_mut()
                 .for_each(|(_, value)| *value = value.replace(&mut |part| constants.get(&part.as_column()?).cloned()));

@@ -1,0 +1,531 @@
+# The examples of docs/rules.md. TOKEN stands for the token that the plan prints.
+unreadable-file:
+  wrong:
+    app: "sql: ../../../job.sql"
+  right:
+    app: "sql: job.sql"
+limit-exceeded:
+  wrong:
+    sql: "INSERT INTO results SELECT id, …101 brackets… FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+invalid-yaml:
+  wrong:
+    app: "description: Orders: large"
+  right:
+    app: "description: \"Orders: large\""
+unknown-key:
+  wrong:
+    app: "szie: S"
+  right:
+    app: "size: S"
+duplicate-key:
+  wrong:
+    app: |-
+      size: S
+      size: M
+  right:
+    app: "size: M"
+missing-key:
+  wrong:
+    app: "owner:"
+  right:
+    app: "owner: Team"
+invalid-value:
+  wrong:
+    app: "visibility: hidden"
+  right:
+    app: "visibility: private"
+duplicate-application:
+  wrong:
+    otherApp: "id: job"
+  right:
+    otherApp: "id: other"
+unknown-environment:
+  wrong:
+    app: "environments: {production: {}}"
+  right:
+    app: "environments: {prod: {}}"
+undefined-variable:
+  wrong:
+    sql: "INSERT INTO results SELECT id, ${limit} FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, ${limit} FROM orders;"
+    app: "vars: {limit: 5}"
+unsafe-variable:
+  wrong:
+    sql: "INSERT INTO results SELECT ${note}, amount FROM orders;"
+    app: "vars: {note: a; b}"
+  right:
+    sql: "INSERT INTO results SELECT '${note}', amount FROM orders;"
+    app: "vars: {note: a; b}"
+unknown-revision:
+  given: {}
+  wrong:
+    app: "environments: {prod: {sqlRevision: no-such-tag}}"
+  right:
+    app: "environments: {prod: {sqlRevision: '00000000'}}"
+forbidden-statement:
+  wrong:
+    sql: |-
+      CREATE VIEW v AS SELECT id, amount FROM orders;
+      INSERT INTO results SELECT * FROM v;
+  right:
+    sql: |-
+      INSERT INTO results
+      WITH v AS (SELECT id, amount FROM orders) SELECT * FROM v;
+reserved-property:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'properties.bootstrap.servers' = 'kafka:9092');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+unsupported-connector:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'print');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+missing-statement-set:
+  wrong:
+    sql: |-
+      INSERT INTO results SELECT id, amount FROM orders;
+      INSERT INTO results SELECT customer, amount FROM orders;
+  right:
+    sql: |-
+      BEGIN STATEMENT SET;
+      INSERT INTO results SELECT id, amount FROM orders;
+      INSERT INTO results SELECT customer, amount FROM orders;
+      END;
+missing-insert:
+  wrong:
+    sql: "-- to do"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+syntax:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount != 0;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount <> 0;"
+reserved-word:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount AS value FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount AS `value` FROM orders;"
+wrong-quotes:
+  wrong:
+    sql: "INSERT INTO results SELECT \"all\", amount FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT 'all', amount FROM orders;"
+invalid-type:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id TEXT, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+topic-pattern:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = 't', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+unknown-table:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount FROM Orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+unknown-column:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amonut FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+ambiguous-column:
+  wrong:
+    sql: "INSERT INTO results SELECT id, b.amount FROM orders a JOIN orders b ON a.id = b.customer;"
+  right:
+    sql: "INSERT INTO results SELECT a.id, b.amount FROM orders a JOIN orders b ON a.id = b.customer;"
+duplicate-name:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, id INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+unknown-function:
+  wrong:
+    sql: "INSERT INTO results SELECT id, LENGTH(id) FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, CHAR_LENGTH(id) FROM orders;"
+function-arguments:
+  wrong:
+    sql: "INSERT INTO results SELECT CONCAT(id, amount), amount FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT CONCAT(id, CAST(amount AS STRING)), amount FROM orders;"
+operand-type:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount = '5';"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount = 5;"
+invalid-literal:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE ts > NOW() - INTERVAL '100' DAY;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE ts > NOW() - INTERVAL '100' DAY(3);"
+group-by:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders GROUP BY id;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, SUM(amount) FROM orders GROUP BY id;
+column-count:
+  wrong:
+    sql: "INSERT INTO results SELECT * FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+column-type:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount * 1.5 FROM orders;"
+  right:
+    sql: "INSERT INTO results SELECT id, CAST(amount * 1.5 AS INT) FROM orders;"
+primary-key:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+metadata:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, `offset` BIGINT METADATA)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount, 0 FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, `offset` BIGINT METADATA VIRTUAL)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+watermark:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, ts TIMESTAMP, WATERMARK FOR ts AS ts)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'scan.startup.mode' = 'earliest-offset');
+      INSERT INTO results SELECT id, amount FROM t;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, ts TIMESTAMP(3), WATERMARK FOR ts AS ts)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'scan.startup.mode' = 'earliest-offset');
+      INSERT INTO results SELECT id, amount FROM t;
+time-attribute:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, ts TIMESTAMP(3))
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'scan.startup.mode' = 'earliest-offset');
+      INSERT INTO results SELECT id, SUM(amount)
+      FROM TABLE(TUMBLE(TABLE t, DESCRIPTOR(ts), INTERVAL '1' MINUTE))
+      GROUP BY id, window_start, window_end;
+  right:
+    sql: |-
+      INSERT INTO results SELECT id, SUM(amount)
+      FROM TABLE(TUMBLE(TABLE orders, DESCRIPTOR(ts), INTERVAL '1' MINUTE))
+      GROUP BY id, window_start, window_end;
+updates-into-append:
+  wrong:
+    sql: "INSERT INTO results SELECT id, SUM(amount) FROM orders GROUP BY id;"
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, SUM(amount) FROM orders GROUP BY id;
+not-in-streaming:
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount FROM orders ORDER BY amount;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+invalid-option:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'scan.startup.mode' = 'earliest');
+      INSERT INTO results SELECT id, amount FROM t;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'scan.startup.mode' = 'earliest-offset');
+      INSERT INTO results SELECT id, amount FROM t;
+missing-option:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'key.fields' = 'id');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'key.fields' = 'id', 'key.format' = 'raw');
+      INSERT INTO t SELECT id, amount FROM orders;
+schema-mismatch:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:results}', 'value.format' = 'avro-confluent');
+      INSERT INTO t SELECT id, amount FROM orders;
+    avsc: "{\"type\": \"record\", \"name\": \"Result\", \"fields\": [{\"name\": \"id\", \"type\": \"string\"}, {\"name\": \"amount\", \"type\": \"string\"}]}"
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:results}', 'value.format' = 'avro-confluent');
+      INSERT INTO t SELECT id, amount FROM orders;
+    avsc: "{\"type\": \"record\", \"name\": \"Result\", \"fields\": [{\"name\": \"id\", \"type\": \"string\"}, {\"name\": \"amount\", \"type\": \"int\"}]}"
+unbounded-state:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, SUM(amount) FROM orders GROUP BY id;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT /*+ STATE_TTL('orders' = '7d') */ id, SUM(amount) FROM orders GROUP BY id;
+feedback-loop:
+  wrong:
+    sql: "INSERT INTO orders SELECT * FROM orders WHERE amount > 0;"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+shared-upsert-topic:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+    other: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+unused-table:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO results SELECT id, amount FROM orders;
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders;"
+swapped-columns:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, customer STRING)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT customer, id FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, customer STRING)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, customer FROM orders;
+no-startup-mode:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO results SELECT id, amount FROM t;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'scan.startup.mode' = 'earliest-offset');
+      INSERT INTO results SELECT id, amount FROM t;
+doubtful-option:
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json', 'sink.acknowledge-everything' = 'true');
+      INSERT INTO t SELECT id, amount FROM orders;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT)
+        WITH ('connector' = 'kafka', 'topic' = '${topic:t}', 'value.format' = 'json');
+      INSERT INTO t SELECT id, amount FROM orders;
+unchecked-columns:
+  wrong:
+    app: "generateTables: true"
+    sql: "INSERT INTO results SELECT * FROM orders;"
+  right:
+    app: "generateTables: true"
+    sql: "INSERT INTO results SELECT `key`, `value`, 1 FROM orders;"
+    sandbox: "topics: {orders: {value: string}, results: {}}"
+    avsc: "{\"type\": \"record\", \"name\": \"Result\", \"fields\": [{\"name\": \"id\", \"type\": \"string\"}, {\"name\": \"amount\", \"type\": \"int\"}]}"
+unknown-group:
+  wrong:
+    sandbox: "groups: [Payments]"
+  right:
+    sandbox: "groups: [Team]"
+unknown-topic:
+  wrong:
+    sandbox: "topics: {orders: {value: json}}"
+  right:
+    sandbox: "topics: {orders: {value: json}, results: {value: json}}"
+no-cluster:
+  given:
+    otherApp: "size: S"
+    app: "# deleted"
+  wrong:
+    app: "environments: {prod: {flinkCluster: three}}"
+  right:
+    app: "environments: {prod: {flinkCluster: two}}"
+unreadable:
+  given: {}
+  wrong:
+    fault: "{fault: server-error, request: /status, times: 99}"
+  right: {}
+wrong-application-type:
+  given: {}
+  wrong:
+    byHand: "makes a connector with this short name"
+  right: {}
+likely-rename:
+  given: {}
+  wrong:
+    app: "shortName: renamed"
+  right:
+    app: "name: Renamed"
+other-project:
+  given:
+    stamp: "project=shop becomes project=other"
+  wrong: {}
+  right:
+    flags: "--take-over"
+newer-stamp:
+  given: {}
+  wrong:
+    stamp: "flinkform:1 becomes flinkform:2"
+  right: {}
+needs-consent:
+  given: {}
+  wrong:
+    app: "environments: {prod: {state: undeployed}}"
+  right:
+    app: "environments: {prod: {state: undeployed, discardState: TOKEN}}"
+incompatible-edit:
+  given:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, SUM(amount) FROM orders GROUP BY id;
+  wrong:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, SUM(amount) FROM orders GROUP BY id, customer;
+  right:
+    sql: |-
+      CREATE TEMPORARY TABLE t (id STRING, amount INT, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'upsert-kafka', 'topic' = '${topic:t}', 'key.format' = 'raw', 'value.format' = 'json');
+      INSERT INTO t SELECT id, SUM(amount) FROM orders GROUP BY id, customer;
+    app: "environments: {prod: {discardState: TOKEN}}"
+unknown-verdict:
+  given: {}
+  wrong:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount > 1 OR id IN (SELECT customer FROM orders);"
+  right:
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount > 1 OR id IN (SELECT customer FROM orders);"
+    app: "environments: {prod: {tryResume: TOKEN}}"
+drift:
+  given:
+    byHand: "stops the job"
+  wrong: {}
+  right:
+    flags: "--overwrite-drift"
+grant-closed:
+  given:
+    byHand: "revokes a grant"
+  wrong:
+    app: "size: L"
+  right:
+    app: "size: L"
+    flags: "--request-again"
+busy:
+  given: {}
+  wrong:
+    app: "size: L"
+    fault: "{fault: unknown-status}"
+  right:
+    app: "size: L"
+older-commit:
+  given:
+    committed: "INSERT INTO results SELECT id, amount + 1 FROM orders;"
+  wrong:
+    flags: "--ref FIRST_COMMIT"
+  right: {}
+prune-refused:
+  given: {}
+  wrong:
+    app: "# deleted"
+    flags: "--prune"
+  right:
+    app: "environments: {}"
+    flags: "--prune"
+stale-token:
+  given: {}
+  wrong:
+    app: "environments: {prod: {discardState: st-8d41e6b2}}"
+  right: {}
+orphaned:
+  given: {}
+  wrong:
+    app: "environments: {}"
+  right:
+    app: "environments: {}"
+    flags: "--prune"
+unused-grant:
+  given:
+    app: "topics: {consume: [extra]}"
+  wrong: {}
+  right:
+    app: "topics: {consume: [extra]}"
+unhealthy:
+  given: {}
+  wrong:
+    fault: "{fault: unknown-status}"
+  right: {}
+unknown-commit:
+  given: {}
+  wrong:
+    stamp: "commit=0000 becomes commit=abcd"
+  right: {}

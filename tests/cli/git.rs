@@ -1,0 +1,78 @@
+use crate::harness::{LARGE_ORDERS, Project, row};
+
+const APPLY: &str = "apply --sandbox --auto-approve";
+
+#[test]
+fn diff_needs_no_platform_and_sees_through_shared_files_and_variables() {
+    let project = Project::example();
+    project.run("diff HEAD").exits(1).says("not in a Git repository");
+    project.commit();
+    project.run("diff HEAD --detailed-exitcode").exits(0).says("No changes.").says("No live plan was made");
+    project.edit("tables/paid_orders.sql", "'30' SECOND", "'40' SECOND");
+    project.edit("flinkform.yaml", "min_amount: 100", "min_amount: 200");
+    let deployments = &project.run("diff HEAD --format json").exits(0).json()["deployments"];
+    let changed =
+        deployments.as_array().unwrap().iter().filter(|row| row["action"] == "update" && row["token"].is_null());
+    assert_eq!(changed.count(), 5);
+    project.edit("apps/merchant_revenue/job.sql", "'5' MINUTE", "'10' MINUTE");
+    project.run("diff HEAD").says("resume: stale").says("from before the change to its window");
+}
+
+#[test]
+fn ref_reads_a_commit_and_base_leaves_out_what_git_did_not_change() {
+    let project = Project::deployed();
+    project.git("checkout -q -b topic");
+    project.edit("apps/large_orders/app.yaml", "size: M", "size: L");
+    project.commit();
+    project.run("stop --sandbox --env dev").exits(0);
+    project.run("plan --sandbox --base main").says("Plan: 0 to create, 1 to change").says("1 difference from Git");
+    project.run("plan --sandbox --ref main --env prod --detailed-exitcode").exits(0);
+    project.run("plan --sandbox --base nowhere").exits(1).says("no revision `nowhere`");
+}
+
+#[test]
+fn sql_revision_holds_an_environment_back_until_it_is_promoted() {
+    let project = Project::deployed();
+    project.git("tag v1");
+    project.edit(LARGE_ORDERS, ">=", ">");
+    project.append("apps/large_orders/app.yaml", "    sqlRevision: v1\n");
+    project.commit();
+    project.git("tag -a v2 -m v2");
+    project.run(APPLY).exits(0).says("1 applied");
+    project.edit("apps/large_orders/app.yaml", "v1", "v2");
+    project.run(APPLY).exits(0).says("large_orders in prod will restart");
+    assert!(project.job("large_orders", "prod")["sql"].as_str().unwrap().contains(" dirty=true "));
+}
+
+#[test]
+fn an_older_commit_needs_the_flag_and_a_revert_does_not() {
+    let project = Project::deployed();
+    project.edit(LARGE_ORDERS, ">=", ">");
+    project.commit();
+    project.run(APPLY).exits(0);
+    project.run(&format!("{APPLY} --ref HEAD~1")).exits(1).says("is newer than this one");
+    project.run("plan --sandbox --ref HEAD~1 --allow-older --detailed-exitcode").exits(2);
+    project.git("revert --no-edit HEAD");
+    project.run(APPLY).exits(0).says("2 applied");
+}
+
+#[test]
+fn worktrees_and_shallow_clones_work_or_say_what_to_fetch() {
+    let mut project = Project::example();
+    let _server = project.serve();
+    project.commit();
+    project.run("apply --auto-approve").exits(0);
+    project.edit(LARGE_ORDERS, ">=", ">");
+    let head = project.commit();
+    let (worktree, shallow) =
+        (project.scratch("worktree").display().to_string(), project.scratch("shallow").display().to_string());
+    project.git(&format!("worktree add -q {worktree}"));
+    project.git(&format!("clone -q --depth 1 file://{}/.. {shallow}", project.folder.display()));
+
+    project.run(&format!("-C {worktree}/flink diff HEAD~1 --detailed-exitcode")).exits(2);
+    for args in ["diff HEAD~1", "plan --base HEAD~1"] {
+        project.run(&format!("-C {shallow}/flink {args}")).exits(1).says("git fetch --unshallow");
+    }
+    project.run(&format!("-C {shallow}/flink apply --auto-approve")).exits(0).says("not in the history of this one");
+    assert_eq!(row(&project.run("status --format json").json()["deployments"], "large_orders", "prod")["commit"], head);
+}

@@ -1,0 +1,218 @@
+//! A project in a folder of its own, and a sealed environment to run the binary in.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_flinkform");
+pub const LARGE_ORDERS: &str = "apps/large_orders/job.sql";
+
+pub struct Project {
+    pub folder: PathBuf,
+    pub variables: BTreeMap<String, String>,
+    root: tempfile::TempDir,
+}
+
+#[derive(Debug)]
+pub struct Output {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A process that is killed when the test ends.
+pub struct Background(pub Child, PathBuf);
+
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+impl Project {
+    /// In a subfolder, so that the repository's root is not the project's.
+    pub fn empty() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("repository/flink");
+        std::fs::create_dir_all(&folder).unwrap();
+        let variables = [
+            ("PATH", std::env::var("PATH").unwrap()),
+            ("HOME", root.path().display().to_string()),
+            ("FLINKFORM_SETTLE", "0s".to_owned()),
+        ];
+        Self { folder, variables: variables.map(|(name, value)| (name.to_owned(), value)).into(), root }
+    }
+
+    pub fn example() -> Self {
+        let (project, example) = (Self::empty(), source("examples/payments"));
+        let files = walkdir::WalkDir::new(&example)
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".flinkform")
+            .flatten();
+        for file in files.filter(|entry| entry.file_type().is_file()) {
+            project.write(
+                file.path().strip_prefix(&example).unwrap().to_str().unwrap(),
+                std::fs::read(file.path()).unwrap(),
+            );
+        }
+        project
+    }
+
+    /// The example, committed and applied in its sandbox.
+    pub fn deployed() -> Self {
+        let project = Self::example();
+        project.commit();
+        project.run("apply --sandbox --auto-approve").exits(0);
+        project
+    }
+
+    pub fn scratch(&self, name: &str) -> PathBuf {
+        self.root.path().join(name)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.variables.insert(name.to_owned(), value.to_string());
+    }
+
+    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.folder.join(path).parent().unwrap()).unwrap();
+        std::fs::write(self.folder.join(path), content).unwrap();
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        std::fs::read_to_string(self.folder.join(path)).unwrap()
+    }
+
+    pub fn edit(&self, path: &str, from: &str, to: &str) {
+        assert!(self.read(path).contains(from), "{path} lacks {from}:\n{}", self.read(path));
+        self.write(path, self.read(path).replacen(from, to, 1));
+    }
+
+    pub fn append(&self, path: &str, text: &str) {
+        self.write(path, self.read(path) + text);
+    }
+
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.variables).current_dir(&self.folder).stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, args: &str) -> Output {
+        Output::of(self.command(BINARY).args(args.split(' ')))
+    }
+
+    pub fn spawn(&self, args: &str) -> Background {
+        let (log, path) = tempfile::NamedTempFile::new_in(self.root.path()).unwrap().keep().unwrap();
+        Background(
+            self.command(BINARY).args(args.split(' ')).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap(),
+            path,
+        )
+    }
+
+    pub fn git(&self, args: &str) -> String {
+        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "init.defaultBranch=main"];
+        Output::of(self.command("git").args(identity).args(args.split(' '))).exits(0).stdout.trim().to_owned()
+    }
+
+    pub fn commit(&self) -> String {
+        if !self.folder.join("../.git").exists() {
+            self.git("init -q ..");
+        }
+        self.git("add -A");
+        self.git("commit -q --allow-empty -m change");
+        self.git("rev-parse HEAD")
+    }
+
+    /// Serves the sandbox alone, and points this project's variables at it.
+    pub fn serve(&mut self) -> Background {
+        let mut server = Background(
+            self.command(BINARY).arg("sandbox").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(),
+            PathBuf::new(),
+        );
+        for line in BufReader::new(server.0.stdout.take().unwrap()).lines().take(4) {
+            let line = line.unwrap();
+            let (name, value) = line.strip_prefix("export ").unwrap().split_once('=').unwrap();
+            self.set(name, value);
+        }
+        server
+    }
+
+    /// As the sandbox has it.
+    pub fn job(&self, app: &str, environment: &str) -> Value {
+        row(&self.run("sandbox show --format json").json()["jobs"], app, environment)
+    }
+}
+
+pub fn row(rows: &Value, app: &str, environment: &str) -> Value {
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["app"] == app && row["environment"] == environment)
+        .cloned()
+        .unwrap_or_default()
+}
+
+impl Output {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}", self.all());
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, text: &str) -> Self {
+        assert!(self.all().contains(text), "`{text}` is not in:\n{}", self.all());
+        self
+    }
+
+    pub fn all(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{}", self.all()))
+    }
+}
+
+impl Background {
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.1).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, text: &str) {
+        let started = Instant::now();
+        while !self.log().contains(text) {
+            assert!(started.elapsed() < Duration::from_secs(90), "`{text}` never came:\n{}", self.log());
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    pub fn signal(&self, name: &str) {
+        Command::new("sh").args(["-c", &format!("kill -{name} {}", self.0.id())]).status().unwrap();
+    }
+
+    pub fn exit_code(&mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}

@@ -1,0 +1,14 @@
+//! The binary, as users run it.
+
+#![cfg(unix)]
+
+mod action;
+mod apply;
+mod comment;
+mod flink;
+mod git;
+mod harness;
+mod import;
+mod input;
+mod mock_forge;
+mod operate;
