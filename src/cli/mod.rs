@@ -60,10 +60,15 @@ pub fn run() -> ExitCode {
         }
     };
     console::choose_colour(cli.context.color);
+    let is_rehearsal = cli.context.sandbox;
     let exit = execute(cli).unwrap_or_else(|error| {
         console::failure(error);
         Exit::Error
     });
+    // A hint copied from a rehearsal must not reach the real platform.
+    if is_rehearsal && exit == Exit::Error && !console::has_failed() {
+        console::note("This was the sandbox, so add `--sandbox` to any command that you take from here.");
+    }
     ExitCode::from(if console::has_failed() { Exit::Error } else { exit } as u8)
 }
 

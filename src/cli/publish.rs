@@ -80,13 +80,15 @@ impl Publisher {
         );
         self.comment(async |forge, author| {
             let Some(current) = forge.current() else {
-                return Ok(console::note("No comment: this run is not for a pull request."));
+                console::note("No comment: this run is not for a pull request.");
+                return Ok(());
             };
             // Were this check to fail, an outdated plan would still be better than none.
             if current.head.is_some()
                 && forge.head(current.number).await.is_ok_and(|head| head.is_some() && head != current.head)
             {
-                return Ok(console::note("No comment: the pull request has a newer commit."));
+                console::note("No comment: the pull request has a newer commit.");
+                return Ok(());
             }
             let markdown::Markdown { text, shown } = comment();
             forge::post(forge, author, current.number, &self.marker("plan"), &text, &shown).await
@@ -117,7 +119,8 @@ impl Publisher {
                 (None, None) => None,
             };
             let Some(pull) = pull else {
-                return Ok(console::note("No comment: no pull request brought in this commit."));
+                console::note("No comment: no pull request brought in this commit.");
+                return Ok(());
             };
             forge::post(forge, author, pull, &self.marker("apply"), &comment(), &[]).await
         })
@@ -167,7 +170,10 @@ impl Publisher {
         }
         let posted = async { connect().await.map(async |(forge, author)| post(&*forge, &author).await)?.await };
         match posted.await {
-            Err(error) if error.is::<Refusal>() => Ok(console::warn(&format!("the comment was not posted: {error}"))),
+            Err(error) if error.is::<Refusal>() => {
+                console::warn(&format!("the comment was not posted: {error}"));
+                Ok(())
+            }
             outcome => outcome.context("the comment was not posted"),
         }
     }

@@ -10,16 +10,16 @@ import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.stream.Stream;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.core.execution.JobClient;
+import org.apache.flink.runtime.jobgraph.JobGraph;
 import org.apache.flink.runtime.minicluster.MiniCluster;
 import org.apache.flink.runtime.minicluster.MiniClusterConfiguration;
+import org.apache.flink.runtime.minicluster.MiniClusterJobClient;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.JsonNode;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMapper;
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.node.ObjectNode;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.graph.StreamGraph;
-import org.apache.flink.core.execution.JobClient;
-import org.apache.flink.runtime.jobgraph.JobGraph;
-import org.apache.flink.runtime.minicluster.MiniClusterJobClient;
 import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.StatementSet;
 import org.apache.flink.table.api.TableEnvironment;
@@ -114,6 +114,7 @@ public final class Runner {
     }
 
     /** Starting a cluster costs more than a small job, so all jobs share one. */
+    @SuppressWarnings("try") // The inherited close() may throw InterruptedException.
     private static final class OnSharedCluster extends StreamExecutionEnvironment {
         private final int slots;
 
@@ -128,7 +129,10 @@ public final class Runner {
             MiniCluster shared = cluster(slots);
             shared.submitJob(job).get();
             return new MiniClusterJobClient(
-                    job.getJobID(), shared, Thread.currentThread().getContextClassLoader(), MiniClusterJobClient.JobFinalizationBehavior.NOTHING);
+                    job.getJobID(),
+                    shared,
+                    Thread.currentThread().getContextClassLoader(),
+                    MiniClusterJobClient.JobFinalizationBehavior.NOTHING);
         }
     }
 }

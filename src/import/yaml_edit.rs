@@ -15,8 +15,11 @@ pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
     let patch = |operation| apply_yaml_patches(&document, &[Patch { route: route(held), operation }]);
     let is_empty = held > 0 && document.query_exact(&route(held)).is_ok_and(|found| found.is_none());
     let patched = match path.get(held) {
-        Some(key) if !is_empty => patch(Op::Add { key: (*key).to_owned(), value: nested(held + 1)? }),
-        _ => patch(Op::Replace(nested(held)?)),
+        Some(_) if is_empty => {
+            return set(patch(Op::Replace(serde_yaml::Mapping::new().into()))?.source(), path, value);
+        }
+        Some(key) => patch(Op::Add { key: (*key).to_owned(), value: nested(held + 1)? }),
+        None => patch(Op::Replace(nested(held)?)),
     };
     Ok(patched
         .with_context(|| format!("cannot set `{}`; set it by hand to {value}", path.join(".")))?

@@ -65,5 +65,12 @@ fn a_verdict_names_the_operator_and_points_at_the_edit() {
         "source-topic-changed-under-aggregate",
     ]
     .map(reason);
-    assert_eq!(reasons, [""; 5]);
+    let expected = [
+        "the aggregate at job.sql:33 gains `COUNT(*)` in its totals",
+        "the filter, projection or cast at job.sql:20 needs an operator where there was none; that changes operator ids, so the state of the sink is not found",
+        "the aggregate at job.sql:32 keeps totals in which the old `SUM(quantity)` is read as `MAX(quantity)`",
+        "the join at job.sql:44 gains a TTL in its stored right rows",
+        "the source at job.sql:31 restores the offsets of `orders`, and goes on reading there beside `orders-v2`",
+    ];
+    assert_eq!(reasons, expected);
 }

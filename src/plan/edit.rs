@@ -83,8 +83,8 @@ impl<'a> Edit<'a> {
         if (discards || asks_consent) && self.state != RunState::Undeployed {
             plan.reset_cost = sql::reset_cost(self.wanted_job());
         }
-        if !discards && plan.blocked.is_none() {
-            plan.cautions = self.cautions(verdict);
+        if !discards {
+            plan.cautions = self.cautions(verdict, plan.blocked.is_some());
         }
         plan.resume = judgement.filter(|judgement| self.sql_changes || judgement.verdict != Verdict::Compatible);
         if let Some(target) = &mut plan.target {
@@ -358,9 +358,9 @@ impl<'a> Edit<'a> {
         }
     }
 
-    fn cautions(&self, verdict: Option<Verdict>) -> Vec<String> {
+    fn cautions(&self, verdict: Option<Verdict>, is_blocked: bool) -> Vec<String> {
         let mut cautions = Vec::new();
-        if verdict == Some(Verdict::Incompatible) {
+        if verdict == Some(Verdict::Incompatible) && !is_blocked {
             cautions.push(
                 "the resume is tried anyway; a platform that ignores unmatched state comes up Running without it"
                     .to_owned(),

@@ -39,8 +39,7 @@ fn agrees_with_flink() {
         |case: &&Judged| checked(&case.sql).findings.iter().any(|finding| finding.rule.class() == Class::Inferred);
     let (accepted, rejected): (Vec<_>, Vec<_>) = all.iter().partition(|case| case.accepted);
     let false_errors: Vec<&str> = accepted.iter().copied().filter(infers_error).map(|case| case.id.as_str()).collect();
-    // The JDBC escape `{fn …}` is a known gap.
-    assert_eq!(false_errors, ["functions-30"]);
+    assert_eq!(false_errors, [""; 0]);
     let caught = rejected.iter().filter(|case| !errors(&case.sql).is_empty()).count();
     assert_eq!((accepted.len(), rejected.len(), caught), (580, 516, 499), "docs/sql.md states these figures");
 }
@@ -208,6 +207,6 @@ fn layout_never_changes_the_hash_and_a_literal_always_does() {
 #[test]
 fn the_hash_of_stamp_version_1_is_frozen() {
     let hashes = corpus(FIRST).iter().filter(|case| case.accepted).map(|case| hash(&case.sql)).collect::<Vec<_>>();
-    assert_eq!(crate::text::digest(hashes, 16), "FROZEN");
+    assert_eq!(crate::text::digest(hashes, 16), "348f903d3eb7d5f7");
     assert_ne!(hash("INSERT INTO t SELECT key FROM s"), hash("INSERT INTO t SELECT KEY FROM s"));
 }

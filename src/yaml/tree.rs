@@ -11,6 +11,9 @@ use crate::source::{MAX_BYTES, MAX_NESTING};
 /// Marks the errors that are about a limit rather than about syntax.
 pub const PAST_LIMIT: &str = "past the limit of";
 
+/// The parser scans the whole file before it yields a node, in time that grows with the square of this.
+const MAX_BRACKETS: usize = 10 * MAX_NESTING;
+
 #[derive(Debug)]
 pub enum Node {
     /// Nothing, `null` or `~`, as typed.
@@ -23,6 +26,9 @@ pub enum Node {
 }
 
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
+    if bracket_depth(text) > MAX_BRACKETS {
+        return Err(de::Error::custom(format!("nesting is {PAST_LIMIT} {MAX_NESTING}")));
+    }
     // A parser hands out either a scalar's meaning or its spelling, so it takes two passes.
     let budget = Cell::new(4 * MAX_BYTES);
     let mut tree = Shape { depth: 0, budget: &budget }.deserialize(serde_yaml::Deserializer::from_str(text))?;
@@ -30,6 +36,19 @@ pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
         Spelling(&mut tree).deserialize(serde_yaml::Deserializer::from_str(text))?;
     }
     Ok(tree)
+}
+
+/// Brackets in text count too, which is why the bound on it is loose.
+fn bracket_depth(text: &str) -> usize {
+    let depths = text.bytes().scan(0_usize, |depth, byte| {
+        match byte {
+            b'[' | b'{' => *depth += 1,
+            b']' | b'}' => *depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }
 
 #[derive(Clone, Copy)]

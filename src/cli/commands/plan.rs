@@ -40,7 +40,8 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
                 serde_json::to_string_pretty(&SavedPlan::new(&plan, request.clone(), &context.platform_name(&client)))?;
             std::fs::write(context.path(path), saved + "\n")
                 .with_context(|| format!("cannot write `{}`", path.display()))?;
-            console::note(&format!("Saved the plan. To carry it out: flinkform apply {}", path.display()));
+            let sandbox = if context.sandbox { " --sandbox" } else { "" };
+            console::note(&format!("Saved the plan. To carry it out: flinkform apply{sandbox} {}", path.display()));
         }
         Ok(plan)
     };

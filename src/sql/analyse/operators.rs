@@ -69,7 +69,7 @@ pub fn type_of(name: &str, args: &[Scalar], span: Span) -> Option<Typed> {
         ("NEGATE", [value]) if value.kind().is_of("NV") => Ok(value.data_type.clone()),
         ("NEGATE", [value]) => Err(mismatch(span, format!("{} cannot be negated", value.kind()))),
         ("INTERVAL", [_, unit]) => Ok(unit.kind().clone().nullable_if(nullable)),
-        ("TIME DIFFERENCE", _) => Ok(Kind::Unknown.nullable_if(nullable)),
+        ("TIME DIFFERENCE" | "JDBC ESCAPE", _) => Ok(Kind::Unknown.nullable_if(nullable)),
         ("CASE", _) => case(args),
         ("[]", [container, index]) => element(container, index),
         ("ROW", _) => typed(args).map(|()| {

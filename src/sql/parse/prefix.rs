@@ -48,8 +48,12 @@ const JSON_BEHAVIOURS: [&str; 5] = ["NULL", "ERROR", "TRUE", "FALSE", "UNKNOWN"]
 /// Parses the expression that starts here, or leaves it to sqlparser.
 pub fn parse(dialect: &FlinkDialect, parser: &mut Parser) -> Parsed<Option<Expr>> {
     let start = parser.upcoming_span();
-    let Some(word) = parser.upcoming_word() else { return Ok(None) };
     let prefix = Prefix { dialect, start };
+    if parser.consume_token(&Token::LBrace) {
+        let escaped = prefix.jdbc_escape(parser)?;
+        return parser.expect_token(&Token::RBrace).map(|_| Some(escaped));
+    }
+    let Some(word) = parser.upcoming_word() else { return Ok(None) };
     let after = parser.peek_nth_token(1).token;
     let expr = match (word.as_str(), after) {
         ("CASE", _) => prefix.case(parser)?,
@@ -168,6 +172,33 @@ impl Prefix<'_> {
             }
         }
         Ok(expr)
+    }
+
+    /// What stands in `{fn UCASE(name)}` or `{d '2024-01-31'}`.
+    fn jdbc_escape(self, parser: &mut Parser) -> Parsed<Expr> {
+        let literal = match parser.eat_one_of(&["FN", "D", "T", "TS"]) {
+            Some("D") => Literal::Date,
+            Some("T") => Literal::Time,
+            Some("TS") => Literal::Timestamp,
+            Some(_) => {
+                let name = self.jdbc_word(parser);
+                let argument = |parser: &mut Parser| match parser.upcoming_word() {
+                    Some(word) if word.starts_with("SQL_") => Ok(self.jdbc_word(parser)),
+                    _ => parser.parse_expr(),
+                };
+                let args = parser.in_parens(|parser| parser.parse_comma_separated0(argument, Token::RParen))?;
+                return Ok(call("JDBC ESCAPE", self.start, [vec![name], args].concat()));
+            }
+            None => return super::lower::not_flink("`{`; a variable is written `${name}`", self.start),
+        };
+        let text = parser.string("a date or a time")?;
+        Ok(self.dialect.leaf(text.span, ExprKind::Literal(literal(text.text))))
+    }
+
+    fn jdbc_word(self, parser: &mut Parser) -> Expr {
+        let (span, word) = (parser.upcoming_span(), parser.upcoming_word().unwrap_or_default());
+        parser.advance_token();
+        self.dialect.leaf(span, ExprKind::Keyword(word))
     }
 
     /// `CASE` takes (condition, result) pairs and then the `ELSE`; `CASE OF` has its operand first.

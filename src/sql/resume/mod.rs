@@ -9,12 +9,12 @@ mod state;
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use serde::Serialize;
 
 pub use self::cost::reset_cost;
 use super::analyse::{Analysis, Setting, analyse};
-use super::stream::graph::{Graph, Kind};
+use super::stream::graph::{Graph, Kind, Operator};
 use super::{Catalog, parse, stream};
 use crate::diagnostic::Class;
 use crate::source::Span;
@@ -138,31 +138,38 @@ fn uncertainty(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Opti
 
 fn compare(old: &Graph, new: &Graph, place: &dyn Fn(Span) -> String) -> Judgement {
     let by_id: HashMap<u64, _> = ids::ids(new).into_iter().zip(&new.operators).collect();
-    let stateful =
-        ids::ids(old).into_iter().zip(&old.operators).filter(|(_, operator)| operator.state.is_some()).collect_vec();
-    if let Some((_, orphan)) = stateful
-        .iter()
-        .filter(|(id, _)| !by_id.contains_key(id))
-        .min_by_key(|(_, operator)| matches!(operator.kind, Kind::Source | Kind::Writer | Kind::Committer))
-    {
-        let change = shape::explain(old, new, place);
-        let reason = format!(
+    let stateful = ids::ids(old).into_iter().zip(&old.operators).filter(|(_, operator)| operator.state.is_some());
+    let (heirs, orphans): (Vec<_>, Vec<_>) = stateful.partition_map(|(id, operator)| match by_id.get(&id) {
+        Some(heir) => Either::Left((operator, *heir)),
+        None => Either::Right(operator.kind),
+    });
+    let weightiest = orphans.iter().min_by_key(|kind| matches!(kind, Kind::Source | Kind::Writer | Kind::Committer));
+    let Some(orphan) = weightiest else { return compare_states(heirs, place) };
+
+    // Where the state would not fit even under the old ids, keeping the ids is no advice.
+    let [before, after] = [old, new].map(|graph| graph.operators.iter().filter(|operator| operator.state.is_some()));
+    if before.clone().map(|operator| operator.kind).eq(after.clone().map(|operator| operator.kind)) {
+        let in_place = compare_states(before.zip(after).collect(), place);
+        if in_place.verdict == Verdict::Incompatible {
+            return in_place;
+        }
+    }
+    let change = shape::explain(old, new, place);
+    Judgement {
+        verdict: Verdict::Incompatible,
+        reason: format!(
             "{}; that changes operator ids, so the state of the {} is not found",
             change.what,
-            orphan.kind.noun()
-        );
-        return Judgement {
-            verdict: Verdict::Incompatible,
-            reason,
-            suggestion: change.suggestion.map(str::to_owned),
-            span: change.span,
-        };
+            orphan.noun()
+        ),
+        suggestion: change.suggestion.map(str::to_owned),
+        span: change.span,
     }
+}
 
-    let mismatches = stateful
-        .iter()
-        .filter_map(|(id, operator)| Some((by_id[id], state::compare(operator, by_id[id])?)))
-        .collect_vec();
+/// Each pair is an old operator, and the new one that gets its state.
+fn compare_states(heirs: Vec<(&Operator, &Operator)>, place: &dyn Fn(Span) -> String) -> Judgement {
+    let mismatches = heirs.into_iter().filter_map(|(old, new)| Some((new, state::compare(old, new)?))).collect_vec();
     let Some(verdict) = mismatches.iter().map(|(_, mismatch)| mismatch.verdict).max() else {
         return Judgement::new(Verdict::Compatible, "every operator finds its state as it left it");
     };

@@ -15,7 +15,7 @@ fn agrees_with_flink() {
         let pairs = all.iter().filter(|pair| pair.truth() == truth).collect_vec();
         (pairs.len(), pairs.iter().filter(|pair| pair.judge().verdict == truth).count())
     });
-    assert_eq!(truths, [(0, 0), (0, 0), (0, 0)], "docs/resume.md states these figures");
+    assert_eq!(truths, [(190, 184), (164, 164), (135, 134)], "docs/resume.md states these figures");
 }
 
 fn catalog(fields: &[(&str, &str)]) -> Catalog {

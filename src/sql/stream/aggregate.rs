@@ -247,8 +247,7 @@ impl Builder {
             self.report(Rule::UnboundedState, span, "this aggregate keeps state for every key it has ever seen", hint);
         }
         let rows = fingerprint((input.rows, key.iter().map(|slot| slot.meaning).sorted().collect_vec()));
-        let is_idle = input.from.iter().all(|from| self.operators[*from].kind == Kind::Nothing);
-        let changes = if is_idle {
+        let changes = if self.are_idle(&input.from) {
             Changes::Unknown
         } else {
             Changes::Updates(span, if calls.is_empty() { "DISTINCT" } else { "the aggregate" })

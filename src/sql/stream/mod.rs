@@ -104,6 +104,12 @@ impl Builder {
         self.operators.len() - 1
     }
 
+    /// Whether no row ever comes from these, so that Flink may prune what they feed.
+    fn are_idle(&self, ids: &[OperatorId]) -> bool {
+        let mut operators = ids.iter().map(|id| &self.operators[*id]);
+        !ids.is_empty() && operators.all(|operator| operator.kind == Kind::Nothing || self.are_idle(&operator.inputs))
+    }
+
     fn beyond(&mut self, span: Span, what: &str) {
         self.graph.beyond.get_or_insert_with(|| (span, what.to_owned()));
     }
