@@ -54,7 +54,7 @@ inputs:
 
 outputs:
   changes:
-    description: true if there was anything to change.
+    description: true if there was a change that is not blocked.
     value: ${{ steps.run.outputs.changes }}
   blocked:
     description: true if there were errors or blocked changes.
@@ -92,6 +92,11 @@ runs:
         FOLDER: ${{ steps.locate.outputs.folder }}
         VERSION: ${{ steps.locate.outputs.version }}
         ACTION_REPOSITORY: ${{ github.action_repository }}
+    - if: inputs.command == 'test'
+      uses: actions/cache@v4
+      with:
+        path: ~/.cache/flinkform
+        key: flinkform-flink-1.20.1
     - id: run
       shell: bash
       # With exec, a cancelled job's signal reaches flinkform.

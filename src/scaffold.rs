@@ -27,13 +27,15 @@ pub fn schemas() -> Files {
     all.map(|(name, schema)| (format!("{SCHEMAS}/{name}.schema.json"), format!("{schema:#}\n"))).into()
 }
 
-fn hinted(folder: &str, schema: &str, yaml: &str) -> String {
+/// `yaml` with the line that points an editor to its schema.
+pub fn hinted(folder: &str, schema: &str, yaml: &str) -> String {
     let up = "../".repeat(folder.split('/').filter(|part| !part.is_empty()).count());
     format!("# yaml-language-server: $schema={up}{SCHEMAS}/{schema}.schema.json\n{yaml}")
 }
 
 pub fn application(root: &str, short_name: &str, owner: &str, environments: &[&str]) -> anyhow::Result<Files> {
     let is_valid = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    // It becomes the display name too, whose limit is the lower.
     if !(3..=50).contains(&short_name.len()) || !short_name.chars().all(is_valid) || short_name.starts_with('_') {
         bail!("`{short_name}` cannot be a short name: use 3 to 50 lower-case letters, digits and `_`");
     }

@@ -12,11 +12,13 @@ use regex::Regex;
 /// Masking shorter values would shred ordinary words.
 const SHORTEST_REMEMBERED: usize = 6;
 const SECRET_KEY: &str = "(?:password|passwd|secret|token|jaas|credential|user[-._]?info|api[-._]?key|access[-._]?key|private[-._]?key|keystore[-._]key|assertion|authorization)";
+/// White space and comments.
+const GAP: &str = r"(?:\s|/\*(?s:.*?)\*/|(?:--|//)[^\n]*\n)*";
 
 static KNOWN: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
 static SQL_OPTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r"'[\w.-]*{SECRET_KEY}[\w.-]*'\s*=\s*'((?:[^']|'')+)")));
+    LazyLock::new(|| pattern(&format!(r"'[\w.-]*{SECRET_KEY}[\w.-]*'{GAP}={GAP}'((?:[^']|'')+)")));
 
 static LABELLED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
@@ -89,6 +91,7 @@ mod tests {
         for (text, expected) in [
             ("'properties.ssl.key.password' = 'it''s', 'a' = 'b'", "'properties.ssl.key.password' = '***', 'a' = 'b'"),
             ("'properties.sasl.jaas.config'='x\n y'", "'properties.sasl.jaas.config'='***'"),
+            ("'a.password' -- it's old\n = /* c */ 'x'", "'a.password' -- it's old\n = /* c */ '***'"),
             (r#"{"password": "abc", "user": "u"}"#, r#"{"password": "***", "user": "u"}"#),
             ("https://me:pw@host/x?access_token=abc&y=1", "https://***@host/x?access_token=***&y=1"),
             ("WHERE token = other AND kind = 'secret'", "WHERE token = other AND kind = 'secret'"),

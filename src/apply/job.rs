@@ -2,17 +2,22 @@
 //!
 //! Invariant: nothing is written unless the job's config and status are what this run left them as.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::retry::{PATIENCE, PATIENCE_WHILE_DOWN, poll, write_once};
 use super::{Settings, Trouble};
-use crate::platform::{Client, ErrorKind, Health, JobConfig, Operation, Phase, Status};
+use crate::platform::{Client, Error, ErrorKind, Health, JobConfig, Operation, Phase, Status};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// For how long after an order the status may still read as before it.
-const STATUS_LAG: Duration = Duration::from_secs(10);
+const STATUS_LAG: Duration = Duration::from_secs(30);
+/// For how long a job that is being brought up may read Failed, and still come up.
+const FALSE_ALARM: Duration = Duration::from_secs(2);
+/// For how long the platform may refuse to bring up a job that already reads as halted.
+const ORDER_LAG: Duration = Duration::from_secs(10);
 
 /// Long enough to see a job that crashes at once, and short enough for a CI runner's patience.
 const HURRIED_SETTLE: Duration = Duration::from_secs(5);
@@ -82,17 +87,20 @@ impl Job<'_> {
     async fn order(&self, operation: Operation) -> Result<(), Trouble> {
         let before = self.health.status.phase();
         let has_moved = async || Ok(self.check_config().await.and(self.look().await)?.status.phase() != before);
-        let was_uncertain = std::sync::atomic::AtomicBool::new(false);
-        let send = async || match self.client.operate(&self.uid, operation).await {
-            // The lost order worked, and the status is slow to show it.
-            Err(error)
-                if error.kind == ErrorKind::Refused && was_uncertain.load(std::sync::atomic::Ordering::Relaxed) =>
-            {
-                Ok(())
+        let (started, was_uncertain) = (Instant::now(), Cell::new(false));
+        let brings_up = matches!(operation, Operation::Start | Operation::Resume);
+        let send = async || {
+            let Err(error) = self.client.operate(&self.uid, operation).await else { return Ok(()) };
+            let is_early = brings_up && error.message.contains("Invalid action") && started.elapsed() < ORDER_LAG;
+            match error.kind {
+                // The lost order worked, and the status is slow to show it.
+                ErrorKind::Refused if was_uncertain.get() => Ok(()),
+                ErrorKind::Refused if is_early => Err(Error { kind: ErrorKind::NotNow, ..error }),
+                kind => {
+                    was_uncertain.set(was_uncertain.get() || kind == ErrorKind::Uncertain);
+                    Err(error)
+                }
             }
-            outcome => outcome.inspect_err(|error| {
-                _ = was_uncertain.fetch_or(error.kind == ErrorKind::Uncertain, std::sync::atomic::Ordering::Relaxed)
-            }),
         };
         write_once(self.patience(), FIRST_PAUSE, send, has_moved).await
     }
@@ -136,21 +144,6 @@ impl Job<'_> {
 
     /// Sends only the size where nothing else differs, which leaves the generated tables alone.
     pub async fn save(&mut self, config: &JobConfig) -> Result<(), Trouble> {
-        match self.try_save(config).await {
-            // The platform may still count a Failed job as running, and offers no Stop for it.
-            // It does for a job that is starting.
-            Err(Trouble::Platform(error))
-                if error.kind == ErrorKind::Refused && self.health.status == Status::Failed =>
-            {
-                self.bring_up().await?;
-                self.stop().await?;
-                self.try_save(config).await
-            }
-            outcome => outcome,
-        }
-    }
-
-    async fn try_save(&mut self, config: &JobConfig) -> Result<(), Trouble> {
         self.check().await?;
         let only_size = config
             .size
@@ -182,7 +175,7 @@ impl Job<'_> {
         let send = async || {
             self.client.delete_deployment(&self.uid).await.map_err(|error| {
                 match error.message.contains("not terminal") {
-                    true => crate::platform::Error { kind: ErrorKind::NotNow, ..error },
+                    true => Error { kind: ErrorKind::NotNow, ..error },
                     false => error,
                 }
             })
@@ -207,13 +200,16 @@ impl Job<'_> {
     /// Waits for Running, and fails at the first sign that it will not come.
     pub async fn await_running(&mut self, before: &Status) -> Result<(), Trouble> {
         let started = Instant::now();
-        let mut has_moved = before.phase() == Phase::Up;
+        let (mut has_moved, mut failed_since) = (before.phase() == Phase::Up, None);
         let look = async || {
             let health = self.client.health(&self.uid).await?;
             has_moved |= health.status != *before && health.status.phase() != Phase::Unknown;
+            failed_since = failed_since.or(Some(Instant::now())).filter(|_| health.status == Status::Failed);
             let may_lag = !has_moved && (*before != Status::Failed || started.elapsed() < STATUS_LAG);
-            Ok((!may_lag && health.status != Status::Starting && health.status.phase() != Phase::Unknown)
-                .then_some(health))
+            // Nothing can be done for a Failed job in a hurry, so it gets a second chance.
+            let may_recover = failed_since.is_some_and(|since| since.elapsed() < FALSE_ALARM);
+            let is_under_way = health.status == Status::Starting || health.status.phase() == Phase::Unknown;
+            Ok((!may_lag && !may_recover && !is_under_way).then_some(health))
         };
         let restarts_before = self.health.restarts;
         self.health = poll(self.settings.timeout, look).await?.ok_or_else(|| self.timed_out("come up"))?;

@@ -167,7 +167,9 @@ impl Applier<'_> {
     ) -> Ending {
         let ending = Ending::of(plan);
         if let Some(reason) = &plan.blocked {
-            return Ending { next: Some(ending.command("plan")), ..ending }.because(Outcome::Blocked, &reason.message);
+            let next = Some(reason.advice()).filter(|advice| !advice.is_empty());
+            let next = next.map_or_else(|| ending.command("plan"), String::from);
+            return Ending { next: Some(next), ..ending }.because(Outcome::Blocked, &reason.message);
         }
         if let Some(reason) = halted_by {
             return ending.skipped(reason);

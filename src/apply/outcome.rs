@@ -51,7 +51,7 @@ pub struct Ending {
     /// The job should be running and, as far as is known, is not.
     pub is_down: bool,
     pub message: Option<String>,
-    /// The command to type next.
+    /// The command to type next or, for a blocked change, what unblocks it.
     pub next: Option<String>,
 }
 

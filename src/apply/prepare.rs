@@ -127,6 +127,13 @@ impl Place<'_> {
         Cluster::choose(&clusters, wanted).map(|cluster| cluster.id.clone()).map_err(Trouble::Unwell)
     }
 
+    /// A list that cannot be read is no reason to hold a change back.
+    pub async fn check_eligible(self, cluster_id: &str) -> Result<(), Trouble> {
+        let clusters = self.client.clusters(self.application, self.environment).await.unwrap_or_default();
+        let Some(own) = clusters.iter().find(|cluster| cluster.id == cluster_id) else { return Ok(()) };
+        Cluster::choose(&clusters, Some(&own.name)).map(drop).map_err(Trouble::Unwell)
+    }
+
     pub async fn deployment(self, cluster_id: &str) -> Result<Deployment, Trouble> {
         let find = async || self.client.find_deployment(self.application, self.environment).await;
         let create = async || self.client.create_deployment(self.application, self.environment, cluster_id).await;

@@ -9,7 +9,8 @@ use super::job::Job;
 use super::prepare::Place;
 use super::{Applier, Ending, Event, Trouble};
 use crate::plan::{Checkpoint, DeploymentPlan, GrantPlan, Lineage, Step, Target};
-use crate::platform::{JobConfig, Phase, Status};
+use crate::platform::{self, ErrorKind, JobConfig, Phase, Status};
+use crate::project::manifest::RunState;
 use crate::stamp::Stamp;
 use crate::text::random_hex;
 
@@ -107,6 +108,9 @@ impl<'a> Rollout<'a> {
                 ));
             }
         }
+        if on_job.contains(&Step::Stop) && self.plan.brings_up() {
+            self.check_way_back(on_job).await?;
+        }
         for step in on_job {
             self.step(*step, &cluster_id).await?;
         }
@@ -116,6 +120,16 @@ impl<'a> Rollout<'a> {
             self.settle().await?;
         }
         Ok(Vec::new())
+    }
+
+    /// What a job needs to come back up is checked while it still runs.
+    async fn check_way_back(&self, steps: &[Step]) -> Result<(), Trouble> {
+        self.applier.client.renew_login().await?;
+        let cluster_id = self.plan.live.as_ref().and_then(|live| live.deployment.cluster_id.as_deref());
+        match cluster_id.filter(|_| !steps.contains(&Step::Deployment)) {
+            Some(id) => self.place.check_eligible(id).await,
+            None => Ok(()),
+        }
     }
 
     /// An environment that approves by itself may still take a moment over it.
@@ -230,7 +244,21 @@ impl<'a> Rollout<'a> {
 
     pub(super) async fn save(&mut self, config: JobConfig) -> Result<(), Trouble> {
         (self.touched, self.attempted) = (true, Some(config.clone()));
-        self.job()?.save(&config).await
+        let may_run = self.plan.target.as_ref().is_some_and(|target| target.state == RunState::Running);
+        match self.job()?.save(&config).await {
+            // The platform may still count a Failed job as running, and offers no Stop for it.
+            // It does for a job that is starting.
+            Err(Trouble::Platform(error))
+                if may_run && is_about_status(&error) && self.job()?.health.status == Status::Failed =>
+            {
+                self.announce("resume and stop, since the Failed job refuses the save");
+                let job = self.job()?;
+                job.bring_up().await?;
+                job.stop().await?;
+                job.save(&config).await
+            }
+            outcome => outcome,
+        }
     }
 
     pub(super) async fn bring_up(&mut self) -> Result<(), Trouble> {
@@ -256,4 +284,12 @@ impl<'a> Rollout<'a> {
         }
         self.job()?.settle(|| applier.is_interrupted()).await
     }
+}
+
+/// The platform's wording is not known.
+fn is_about_status(error: &platform::Error) -> bool {
+    let message = error.message.to_lowercase();
+    let mut words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
+    error.kind == ErrorKind::Refused
+        && words.any(|word| ["running", "stop", "stopped", "state", "status"].contains(&word))
 }

@@ -146,7 +146,7 @@ impl FlinkArgs {
 }
 
 pub fn project_name(text: &str) -> Result<String, &'static str> {
-    let is_valid = crate::project::is_topic_name(text) && text.len() <= 100;
+    let is_valid = crate::sql::naming::is_topic_name(text) && text.len() <= 100;
     if is_valid { Ok(text.to_owned()) } else { Err("use letters, digits, `.`, `_` and `-`") }
 }
 

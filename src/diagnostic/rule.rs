@@ -282,7 +282,7 @@ rules! {
         "fix the project, or delete on purpose with `flinkform destroy --app NAME`";
     Block NotReviewed "not-reviewed":
         "With `--only-reviewed`, no merged pull request showed this change.",
-        "open a pull request so that its plan is posted, and merge it";
+        "merge a pull request whose comment shows this change (a deletion only if it was planned with `--prune`), or apply it by hand without `--only-reviewed`";
 
     Lint UncheckedColumns "unchecked-columns":
         "The schema behind a generated table is not known, so its columns are not checked.",
@@ -299,6 +299,9 @@ rules! {
     Notice Unhealthy "unhealthy":
         "The job is failing or restarting, and Git has no change for it.",
         "`flinkform logs` may show why";
+    Notice Unconfirmed "unconfirmed":
+        "The outcome depends on behaviour of the platform that cannot be read beforehand.",
+        "try it in an unprotected environment first";
     Notice UnknownCommit "unknown-commit":
         "A stamp names a commit that is not in this clone's history, so it may be newer.",
         "fetch the whole history (`git fetch --unshallow`, or `fetch-depth: 0`) and merge the main branch";

@@ -55,11 +55,13 @@ pub async fn post(
             outcome => outcome,
         },
     };
-    match attempt().await {
+    let outcome = match attempt().await {
         // It may have been posted all the same, which the second look finds.
         Err(error) if !error.is::<Refusal>() => attempt().await,
         outcome => outcome,
-    }
+    };
+    // Forges hide what a token may not see.
+    outcome.map_err(|error| if error.is::<NotFound>() { Refusal(error.to_string()).into() } else { error })
 }
 
 /// The target last shown for each subject, from the pull requests behind `commits` (newest first).

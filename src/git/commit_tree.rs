@@ -16,6 +16,7 @@ pub struct CommitTree {
     repository: Shared,
     /// By path in the project.
     blobs: BTreeMap<String, Blob>,
+    submodules: Vec<String>,
 }
 
 struct Blob {
@@ -26,9 +27,9 @@ struct Blob {
 impl CommitTree {
     /// Empty if the commit has no folder `prefix`.
     pub fn open(repository: Shared, commit: &str, prefix: &str) -> Result<Self, git2::Error> {
-        let mut blobs = BTreeMap::new();
+        let (mut blobs, mut submodules) = (BTreeMap::new(), Vec::new());
         let opened = repository.lock();
-        let root = opened.find_commit(Oid::from_str(commit)?)?.tree_id();
+        let root = opened.find_commit_by_prefix(commit)?.tree_id();
         let folder = match prefix {
             "" => Ok(root),
             prefix => opened.find_tree(root)?.get_path(Path::new(prefix)).map(|entry| entry.id()),
@@ -36,15 +37,18 @@ impl CommitTree {
         match folder {
             Err(error) if error.code() == ErrorCode::NotFound => {}
             folder => opened.find_tree(folder?)?.walk(TreeWalkMode::PreOrder, |folder, entry| {
-                if entry.kind() == Some(ObjectType::Blob) {
-                    let blob = Blob { id: entry.id(), is_link: entry.filemode() == i32::from(FileMode::Link) };
-                    blobs.insert(format!("{folder}{}", String::from_utf8_lossy(entry.name_bytes())), blob);
+                let path = format!("{folder}{}", String::from_utf8_lossy(entry.name_bytes()));
+                let is_link = entry.filemode() == i32::from(FileMode::Link);
+                match entry.kind() {
+                    Some(ObjectType::Blob) => drop(blobs.insert(path, Blob { id: entry.id(), is_link })),
+                    Some(ObjectType::Commit) => submodules.push(path),
+                    _ => {}
                 }
                 TreeWalkResult::Ok
             })?,
         }
         drop(opened);
-        Ok(Self { repository, blobs })
+        Ok(Self { repository, blobs, submodules })
     }
 
     fn content(&self, blob: &Blob) -> Result<Vec<u8>, FileError> {
@@ -78,6 +82,10 @@ impl CommitTree {
 impl Tree for CommitTree {
     fn bytes(&self, path: &str) -> Result<Vec<u8>, FileError> {
         self.content(self.blobs.get(&self.real_path(path)?).ok_or(FileError::Missing)?)
+    }
+
+    fn gaps(&self) -> &[String] {
+        &self.submodules
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError> {

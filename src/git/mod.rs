@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Context;
-use git2::{ErrorCode, Oid, Repository, Status, StatusOptions};
+use git2::{ErrorCode, FileMode, IndexEntryExtendedFlag, Repository, Status, StatusOptions};
 use itertools::Itertools;
 
 use self::commit_tree::CommitTree;
@@ -68,13 +68,28 @@ impl Git {
             options.pathspec(&self.prefix)?.disable_pathspec_match(true);
         }
         let repository = self.repository.lock();
-        let statuses =
-            repository.statuses(Some(&mut options)).context("cannot read the status of the Git repository")?;
+        // libgit2 cannot read a sparse or a split index.
+        let Ok(statuses) = repository.statuses(Some(&mut options)) else { return Ok(Some(Commit { id, dirty: true })) };
         // A saved plan or a report that lies about is no change to the project.
         let is_input =
             |path: &[u8]| [".sql", ".yaml"].iter().any(|ending| path.to_ascii_lowercase().ends_with(ending.as_bytes()));
         let dirty = statuses.iter().any(|entry| entry.status() != Status::WT_NEW || is_input(entry.path_bytes()));
         Ok(Some(Commit { id, dirty }))
+    }
+
+    /// The paths in the project that Git tracks and the working tree lacks on purpose: those outside a
+    /// sparse checkout, and submodules that are not initialised.
+    pub fn gaps_in_working_tree(&self) -> Vec<String> {
+        let repository = self.repository.lock();
+        let (Ok(index), Some(root)) = (repository.index(), repository.workdir()) else { return vec![String::new()] };
+        let gaps = index.iter().filter_map(|entry| {
+            let path = String::from_utf8(entry.path).ok()?;
+            let is_sparse = IndexEntryExtendedFlag::from_bits_truncate(entry.flags_extended).is_skip_worktree();
+            let is_gap = is_sparse && !root.join(&path).exists()
+                || entry.mode == u32::from(FileMode::Commit) && !root.join(&path).join(".git").exists();
+            Some(Path::new(&path).strip_prefix(&self.prefix).ok().filter(|_| is_gap)?.to_str()?.to_owned())
+        });
+        gaps.collect()
     }
 
     /// The id of the commit that `revision` names.
@@ -101,8 +116,9 @@ impl Git {
     pub fn merge_base(&self, ours: &str, revision: &str) -> Result<String, RevisionError> {
         let theirs = self.resolve(revision)?;
         let repository = self.repository.lock();
-        let base = Oid::from_str(ours)
-            .and_then(|ours| repository.merge_base(ours, Oid::from_str(&theirs)?))
+        let base = repository
+            .find_commit_by_prefix(ours)
+            .and_then(|ours| repository.merge_base(ours.id(), repository.find_commit_by_prefix(&theirs)?.id()))
             .map(|id| id.to_string());
         // In a shallow clone, a nearer base may lie behind the cut. It cannot, if one contains the other.
         base.ok().filter(|base| !repository.is_shallow() || *base == theirs || base == ours).ok_or_else(|| {
@@ -125,8 +141,7 @@ impl Git {
             "" => Some(commit.tree_id()),
             prefix => Some(commit.tree().ok()?.get_path(Path::new(prefix)).ok()?.id()),
         };
-        let line =
-            std::iter::successors(Some(repository.find_commit(Oid::from_str(from)?)?), |commit| commit.parent(0).ok());
+        let line = std::iter::successors(Some(repository.find_commit_by_prefix(from)?), |commit| commit.parent(0).ok());
         let changing = line.filter(|commit| state(commit) != commit.parent(0).ok().and_then(|parent| state(&parent)));
         let ids = changing.take(limit).map(|commit| commit.id().to_string()).collect_vec();
         let is_cut = ids.len() < limit && repository.is_shallow();
@@ -153,7 +168,8 @@ impl History for Git {
     fn relation(&self, ours: &str, other: &str) -> Relation {
         let repository = self.repository.lock();
         let compare = || -> Result<Relation, git2::Error> {
-            let (ours, other) = (Oid::from_str(ours)?, repository.find_commit_by_prefix(other)?.id());
+            let (ours, other) =
+                (repository.find_commit_by_prefix(ours)?.id(), repository.find_commit_by_prefix(other)?.id());
             Ok(match repository.merge_base(ours, other)? {
                 base if base == other => Relation::Contained,
                 base if base == ours => Relation::Descendant,

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::project::TopicPattern;
+use crate::sql::naming::TopicPattern;
 use crate::sql::regions::{RegionKind, regions};
 
 static CODE_PIECE: LazyLock<Regex> = LazyLock::new(|| {
@@ -65,7 +65,7 @@ impl Template {
                     let named = |name: &str| {
                         pattern?
                             .topic(name)
-                            .filter(|topic| crate::project::is_topic_name(topic))
+                            .filter(|topic| crate::sql::naming::is_topic_name(topic))
                             .map(|topic| format!("${{topic:{topic}}}"))
                     };
                     let topics: Option<Vec<String>> = text[1..text.len() - 1].split(';').map(named).collect();

@@ -9,7 +9,8 @@ use itertools::Itertools;
 
 use crate::platform::{Application, Client, Cluster, Deployment, Grant, GrantStatus, Status};
 use crate::project::manifest::RunState;
-use crate::project::{Project, Selection, TopicPattern};
+use crate::project::{Project, Selection};
+use crate::sql::naming::TopicPattern;
 use crate::stamp::{Stamp, without_stamp};
 use crate::text::suggest;
 

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::factor::{self, Template};
 use super::fleet::{Fleet, Found, Job, PRODUCTION, stage};
 use crate::project::manifest::{APP_FILE, RunState};
-use crate::project::table_name;
+use crate::sql::naming::table_name;
 use crate::sql::{self, Catalog, Endpoint, Role};
 
 pub fn project(name: &str, fleet: &Fleet) -> anyhow::Result<String> {

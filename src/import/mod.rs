@@ -18,9 +18,10 @@ pub use self::fleet::Filter;
 pub use self::update::update;
 use crate::diagnostic::Rejected;
 use crate::platform::{Client, Status};
-use crate::project::manifest::{ADOPTED_FILE, Adopted, AdoptedDeployment, PROJECT_FILE, RunState};
+use crate::project::manifest::{ADOPTED_FILE, APP_FILE, Adopted, AdoptedDeployment, PROJECT_FILE, RunState};
 use crate::project::tree::FileError;
 use crate::project::{self, History, NoHistory, Project, Selection, Tree};
+use crate::scaffold;
 
 /// What to write, and what to tell.
 #[derive(Default)]
@@ -55,7 +56,9 @@ pub async fn import(
         return Ok(import);
     }
     if existing.is_none() {
-        import.files.push((PROJECT_FILE.to_owned(), manifests::project(name, &fleet)?));
+        import
+            .files
+            .push((PROJECT_FILE.to_owned(), scaffold::hinted("", "flinkform", &manifests::project(name, &fleet)?)));
     }
     let root = existing.and_then(|project| project.manifest.apps.first()).map_or("apps", String::as_str);
     let mut adopted = BTreeMap::new();
@@ -66,6 +69,7 @@ pub async fn import(
             None => project::tree::join(root, short_name)?,
         };
         for (file, text) in manifests::application(found, &fleet)? {
+            let text = if file == APP_FILE { scaffold::hinted(&folder, "app", &text) } else { text };
             import.files.push((project::tree::join(&folder, &file)?, text));
         }
         adopted.extend(
@@ -89,6 +93,7 @@ pub async fn import(
     }
     (import.applications, import.deployments) = (fleet.applications.len(), adopted.len());
     import.files.push(adoption(existing, adopted)?);
+    import.files.extend(scaffold::schemas().into_iter().filter(|(path, _)| tree.bytes(path).is_err()));
     verify(&import.files, tree, &fleet)?;
     Ok(import)
 }
@@ -155,7 +160,7 @@ fn renders_as<'a>(
     tree: &Overlay,
     history: &dyn History,
     hashes: &BTreeMap<(&str, &str), &str>,
-    patterns: impl Iterator<Item = (&'a str, project::TopicPattern)>,
+    patterns: impl Iterator<Item = (&'a str, crate::sql::naming::TopicPattern)>,
 ) -> anyhow::Result<()> {
     let project = project::load(tree, history).map_err(Rejected)?;
     let mut surroundings = project.surroundings.clone();

@@ -32,7 +32,8 @@ struct Edit {
 
 pub fn update(tree: &dyn Tree, history: &dyn History, survey: &Survey) -> anyhow::Result<Import> {
     let (mut import, mut adopted, mut hashes) = (Import::default(), BTreeMap::new(), BTreeMap::new());
-    let plan = plan::plan(survey.inputs(Overrides::default()));
+    let inputs = survey.inputs(Overrides::default());
+    let (plan, has_uncommitted_edits) = (plan::plan(inputs), inputs.commit.is_none_or(|commit| commit.dirty));
     for desired in &survey.desired {
         let name = desired.app.short_name();
         let observed =
@@ -62,11 +63,27 @@ pub fn update(tree: &dyn Tree, history: &dyn History, survey: &Survey) -> anyhow
                 (live.config().generate_tables != wanted.generate_tables())
                     .then(|| (own("generateTables"), json!(live.config().generate_tables))),
             );
-            if live.hash != wanted.script.hash {
-                if wanted.manifest().sql_revision.is_some() || !wanted.is_whole {
+            let place = format!("{name} in {}", wanted.environment);
+            let deployed = live.stamp.as_ref().map(|stamp| &stamp.sql);
+            let adopted_hash = survey.project.adopted.deployments.get(&live.deployment.uid).map(|adopted| &adopted.sql);
+            let was_deployed = |hash: &String| [deployed, adopted_hash].contains(&Some(hash));
+            let differs = live.hash != wanted.script.hash;
+            let pulls_script = differs && !was_deployed(&live.hash);
+            if differs && !pulls_script {
+                import.notes.push(format!("the SQL of {place} was not edited by hand, so the edit in its files stays"));
+            }
+            if pulls_script {
+                if wanted.manifest().sql_revision.is_some() {
                     bail!(
-                        "the SQL of {name} in {} cannot be updated while it has errors or a `sqlRevision`",
-                        wanted.environment
+                        "{place} takes its SQL from a `sqlRevision`; remove that line and run this again, which gives it a file of its own"
+                    );
+                }
+                if !wanted.is_whole {
+                    bail!("the SQL of {place} lacks a file or a variable; see `flinkform validate`");
+                }
+                if has_uncommitted_edits && deployed.is_some() && !was_deployed(&wanted.script.hash) {
+                    bail!(
+                        "nothing was written, because the files of {place} have an edit that was never applied; commit or stash it first"
                     );
                 }
                 let edit = merge(wanted, live);
@@ -78,7 +95,7 @@ pub fn update(tree: &dyn Tree, history: &dyn History, survey: &Survey) -> anyhow
                 edits.push((wanted, edit.texts));
                 hashes.insert((name, wanted.environment.as_str()), live.hash.as_str());
             }
-            if settings.len() > earlier || live.hash != wanted.script.hash {
+            if settings.len() > earlier || pulls_script {
                 adopted.insert(live.deployment.uid.clone(), AdoptedDeployment { sql: live.hash.clone(), state });
             }
         }

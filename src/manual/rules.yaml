@@ -524,6 +524,12 @@ unhealthy:
   wrong:
     fault: "{fault: unknown-status}"
   right: {}
+unconfirmed:
+  given: {}
+  wrong:
+    app: "size: XXL"
+  right:
+    app: "size: XL"
 unknown-commit:
   given: {}
   wrong:

@@ -10,7 +10,9 @@ use itertools::Itertools;
 use super::memo::Memo;
 use super::readiness::Lookups;
 use super::{Live, Observed, ObservedApp, Site, Source};
-use crate::platform::{Application, Client, Deployment, Grant, GrantStatus, Group, Health, Result};
+use crate::platform::{
+    Application, ApplicationFields, Client, Deployment, ErrorKind, Grant, GrantStatus, Group, Health, Result,
+};
 use crate::project::{DesiredApp, Project, Selection};
 use crate::sql::{self, Role};
 use crate::stamp::{self, Stamp, without_stamp};
@@ -46,8 +48,26 @@ pub async fn observe(
     let strangers = strangers.filter(|name| !declared.contains(name) && !applications.contains_key(*name)).collect();
     applications.extend(observer.applications(strangers, &wanted, &listed).await);
 
-    let groups = groups(client, desired, &applications).await?;
-    Ok(Observed { now, source: Source::Platform, site, applications, listed, groups, commits: BTreeMap::new() })
+    let mut unread_writers = BTreeMap::new();
+    for Application { uid, fields: ApplicationFields { short_name, .. }, .. } in &listed {
+        let is_unread = matches!(applications.get(short_name), Some(Err(error)) if error.kind != ErrorKind::Forbidden);
+        for environment in site.environments.keys().filter(|_| is_unread && !declared.contains(short_name.as_str())) {
+            let sinks = observer.sinks(uid, environment).await?.into_iter();
+            unread_writers.extend(sinks.map(|topic| ((environment.clone(), topic), short_name.clone())));
+        }
+    }
+
+    Ok(Observed {
+        now,
+        source: Source::Platform,
+        groups: groups(client, desired, &applications).await?,
+        covers_all_environments: project.manifest.environments.keys().all(|name| selection.has_environment(name)),
+        site,
+        applications,
+        listed,
+        unread_writers,
+        commits: BTreeMap::new(),
+    })
 }
 
 fn is_new(applications: &BTreeMap<String, Result<ObservedApp>>, app: &DesiredApp) -> bool {
@@ -169,6 +189,9 @@ impl Observer<'_> {
             let stamp = Stamp::find(&deployment.config.sql, &deployment.uid).or_else(|| self.stand_in(&deployment));
             let owner = stamp.as_ref().map(|stamp| &stamp.project);
             observed.other_project = owner.filter(|owner| *owner != project).cloned().or(observed.other_project.take());
+            observed
+                .commits
+                .extend(stamp.as_ref().filter(|_| owner == Some(project)).and_then(|stamp| stamp.commit.clone()));
             let wanted = desired
                 .and_then(|app| app.deployments.iter().find(|wanted| wanted.environment == deployment.environment));
             if wanted.is_none() && !(owner == Some(project) && self.selection.has_environment(&deployment.environment))

@@ -30,6 +30,10 @@ pub struct Observed {
     pub applications: BTreeMap<String, platform::Result<ObservedApp>>,
     /// The platform's Flink SQL applications, where the whole list was needed.
     pub listed: Vec<Application>,
+    /// By environment and topic, a writer that is not in the repository and could not be read just now.
+    pub unread_writers: BTreeMap<(String, String), String>,
+    /// No `--env` leaves one out.
+    pub covers_all_environments: bool,
     /// The groups that the manifests name. An error holds the names that do exist.
     pub groups: BTreeMap<String, Result<Group, Arc<[String]>>>,
     /// How the commit in each of our stamps stands to the one being planned.
@@ -53,6 +57,8 @@ pub struct ObservedApp {
     pub other_deployments: usize,
     /// A project other than ours whose stamp is on one of its deployments.
     pub other_project: Option<String>,
+    /// The commits in this project's stamps, in any environment.
+    pub commits: Vec<String>,
     /// By environment, for each wanted deployment.
     pub readiness: BTreeMap<String, Readiness>,
 }

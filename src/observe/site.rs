@@ -6,7 +6,8 @@ use futures::future::try_join_all;
 
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::platform::{self, Client, Environment};
-use crate::project::{Project, Selection, TopicPattern};
+use crate::project::{Project, Selection};
+use crate::sql::naming::TopicPattern;
 
 #[derive(Debug, Clone, Default)]
 pub struct Site {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::plan::{Action, Checkpoint, DeploymentPlan, Plan, Step};
-use crate::project::{self, DesiredApp, Flow, Project, Selection, Surroundings, table_name};
+use crate::project::{self, DesiredApp, Flow, Project, Selection, Surroundings};
+use crate::sql::naming::table_name;
 
 /// Keeps a plan for a long chain of jobs from growing with the square of its length.
 const MAX_NAMED: usize = 50;

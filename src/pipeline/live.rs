@@ -87,7 +87,7 @@ impl Workspace {
         now: u64,
     ) -> anyhow::Result<Plan> {
         let survey = self.survey(client, selection, now).await?;
-        let mut plan = plan::operation(survey.inputs(Overrides::default()), operation);
+        let mut plan = plan::operation(survey.inputs(Overrides::default()), selection, operation);
         if plan.deployments().next().is_none() && !plan.has_errors() {
             anyhow::bail!("nothing in the selection is deployed; `flinkform apply` deploys it");
         }
@@ -123,19 +123,14 @@ impl Workspace {
             }
         });
         project::lint_flows(&project, &mut desired);
-        observed.commits = self.relations(&observed, &project.manifest.project);
+        observed.commits = self.relations(&observed);
         self.add_previous_jobs(&mut observed, &surroundings);
         Ok(Survey { project, desired, observed, surroundings, commit: self.commit.clone() })
     }
 
-    fn relations(&self, observed: &Observed, project: &str) -> BTreeMap<String, Relation> {
-        let ours = observed
-            .applications
-            .values()
-            .flatten()
-            .flat_map(|app| app.deployments.values())
-            .filter(|live| live.belongs_to(project));
-        let commits: BTreeSet<&String> = ours.filter_map(|live| live.stamp.as_ref()?.commit.as_ref()).collect();
+    fn relations(&self, observed: &Observed) -> BTreeMap<String, Relation> {
+        let commits: BTreeSet<&String> =
+            observed.applications.values().flatten().flat_map(|app| &app.commits).collect();
         let relation =
             |other: &str| self.commit.as_ref().map_or(Relation::Unrelated, |own| self.history.relation(&own.id, other));
         commits.into_iter().map(|commit| (commit.clone(), relation(commit))).collect()

@@ -31,11 +31,12 @@ pub struct Workspace {
 impl Workspace {
     /// The working tree in `folder`, or the same project at `revision`.
     pub fn open(folder: &Path, revision: Option<&str>) -> anyhow::Result<Self> {
-        let tree =
-            Arc::new(Folder::open(folder).with_context(|| format!("cannot open the folder `{}`", folder.display()))?);
+        let mut tree =
+            Folder::open(folder).with_context(|| format!("cannot open the folder `{}`", folder.display()))?;
         let git = Git::discover(folder)?.map(Arc::new);
+        tree.gaps = git.as_ref().map(|git| git.gaps_in_working_tree()).unwrap_or_default();
         let history = git.clone().map_or(Arc::new(NoHistory) as Arc<dyn History>, |git| git);
-        let mut workspace = Self { tree, history, git, commit: None };
+        let mut workspace = Self { tree: Arc::new(tree), history, git, commit: None };
         match revision {
             Some(revision) => workspace = workspace.at(revision)?,
             None => workspace.commit = workspace.git.as_ref().map(|git| git.head()).transpose()?.flatten(),

@@ -10,7 +10,8 @@ use crate::platform::{
     Application, ApplicationFields, Cluster, Deployment, GrantStatus, Group, Health, JobConfig, Status, Topic,
 };
 use crate::project::manifest::{RunState, Visibility};
-use crate::project::{self, App, DesiredApp, DesiredDeployment, Need, Project, Selection, table_name};
+use crate::project::{self, App, DesiredApp, DesiredDeployment, Need, Project, Selection};
+use crate::sql::naming::table_name;
 use crate::sql::{Catalog, Role};
 use crate::stamp::{self, Stamp};
 
@@ -22,7 +23,7 @@ impl Workspace {
         check_apps(&project, selection, |name| baseline.project.as_ref().is_some_and(|then| then.app(name).is_some()))?;
         let mut desired = project::resolve(&project, selection, &project.surroundings);
         project::lint_flows(&project, &mut desired);
-        let observed = as_deployed(&baseline, &project, &desired);
+        let observed = as_deployed(&baseline, &project, selection, &desired);
         let mut plan = plan::plan(Inputs {
             project: &project,
             commit: self.commit.as_ref(),
@@ -35,7 +36,7 @@ impl Workspace {
     }
 }
 
-fn as_deployed(baseline: &Baseline, project: &Project, desired: &[DesiredApp]) -> Observed {
+fn as_deployed(baseline: &Baseline, project: &Project, selection: &Selection, desired: &[DesiredApp]) -> Observed {
     let mut applications: BTreeMap<String, ObservedApp> = BTreeMap::new();
     let mut before: BTreeMap<(&str, &str), &DesiredDeployment> = BTreeMap::new();
     for DesiredApp { app, deployments } in &baseline.desired {
@@ -71,6 +72,8 @@ fn as_deployed(baseline: &Baseline, project: &Project, desired: &[DesiredApp]) -
         site: Site::default(),
         listed: applications.values().filter_map(|app| app.application.clone()).collect(),
         applications: applications.into_iter().map(|(name, app)| (name, Ok(app))).collect(),
+        unread_writers: BTreeMap::new(),
+        covers_all_environments: project.manifest.environments.keys().all(|name| selection.has_environment(name)),
         groups: groups.collect(),
         commits: BTreeMap::new(),
     }

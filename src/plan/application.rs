@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Action, AppPlan, DeploymentPlan, FieldChange, Inputs, deployment};
+use super::{Action, AppPlan, DeploymentPlan, FieldChange, Inputs, deployment, renames};
 use crate::diagnostic::{Class, Diagnostic, Rule};
 use crate::observe::ObservedApp;
 use crate::platform::{ApplicationFields, Group};
@@ -52,6 +52,12 @@ pub fn plan(inputs: Inputs, desired: &DesiredApp) -> (AppPlan, Vec<Diagnostic>) 
     plan.wanted = wanted_fields(inputs, app, &mut diagnostics);
     if let Some(wanted) = &plan.wanted {
         plan.fields = changes(observed.application.as_ref().map(|found| &found.fields), wanted);
+    }
+    let shows_no_properties = observed.application.as_ref().is_some_and(|found| found.fields.properties.is_none());
+    if shows_no_properties && app.manifest.properties.as_ref().is_some_and(|wanted| !wanted.is_empty()) {
+        let message = format!("the platform shows no `properties` for `{}`, so they are not compared", plan.app);
+        let hint = "they are sent with the next change to another field; or set them in the UI";
+        diagnostics.push(Diagnostic::new(Rule::Unconfirmed, message).at(app.document.key(&["properties"])).hint(hint));
     }
     plan.action = match (&plan.uid, plan.fields.is_empty()) {
         (None, _) if desired.deployments.is_empty() && !app.manifest.environments.is_empty() => Action::None,
@@ -167,22 +173,7 @@ fn changes(held: Option<&ApplicationFields>, wanted: &ApplicationFields) -> Vec<
 /// Why this manifest may not mean the application that it seems to.
 fn conflict(inputs: Inputs, app: &App, observed: &ObservedApp, action: Action) -> Option<Diagnostic> {
     let (manifest, name) = (&app.manifest, app.short_name());
-    let Some(found) = &observed.application else {
-        let namesake = |held: &&ApplicationFields| {
-            held.id.eq_ignore_ascii_case(&manifest.id) || held.name.eq_ignore_ascii_case(&manifest.name)
-        };
-        let old = inputs.observed.listed.iter().map(|listed| &listed.fields).find(namesake)?;
-        let shared = if old.id.eq_ignore_ascii_case(&manifest.id) { "id" } else { "name" };
-        let message = format!(
-            "`{name}` is new, but `{}` on the platform has its {shared}: this looks like a rename, which would lose the job's state",
-            old.short_name
-        );
-        let hint = format!(
-            "put `shortName: {0}` back; to replace it, first run `flinkform destroy --app {0}`",
-            old.short_name
-        );
-        return Some(Diagnostic::new(Rule::LikelyRename, message).at(app.document.value(&["shortName"])).hint(hint));
-    };
+    let Some(found) = &observed.application else { return renames::of_namesake(inputs, app).map(|(_, why)| why) };
     if !found.is_flink {
         let message = format!("`{name}` exists on the platform, and is not a Flink SQL application");
         return Some(Diagnostic::new(Rule::WrongApplicationType, message).at(app.document.value(&["shortName"])));

@@ -11,6 +11,8 @@ use crate::project::manifest::{OnIncompatible, RunState};
 use crate::sql::{self, Catalog, Job, Judgement, Verdict};
 use crate::stamp::{self, Stamp, Version};
 
+const STANDARD_SIZES: [&str; 5] = ["XS", "S", "M", "L", "XL"];
+
 pub struct Edit<'a> {
     inputs: Inputs<'a>,
     wanted: &'a DesiredDeployment,
@@ -338,8 +340,9 @@ impl<'a> Edit<'a> {
         }
         let selection = format!("--app {} --env {}", self.wanted.app.short_name(), self.wanted.environment);
         if self.is_edited_by_hand() {
-            let hint =
-                format!("copy the edit into Git, or undo it with `flinkform apply {selection} --overwrite-drift`");
+            let hint = format!(
+                "keep the edit with `flinkform import {selection} --update`, or undo it with `flinkform apply {selection} --overwrite-drift`"
+            );
             return Some(Diagnostic::new(Rule::Drift, format!("the SQL of {name} was edited by hand")).hint(hint));
         }
         let is_ours_to_finish =
@@ -459,6 +462,28 @@ impl<'a> Edit<'a> {
                 .unwrap_or_else(|| self.live.status().to_string());
             Diagnostic::new(Rule::Unhealthy, format!("{} reads `{status}`", plan.name())).at(self.wanted.location())
         });
-        stale.chain(unwell).collect()
+        stale.chain(unwell).chain(self.unconfirmed(plan)).collect()
+    }
+
+    fn unconfirmed(&self, plan: &DeploymentPlan) -> Vec<Diagnostic> {
+        let is_standard = |size: &&str| STANDARD_SIZES.iter().any(|known| known.eq_ignore_ascii_case(size));
+        let size = self.wanted.size().filter(|size| self.resizes && !is_standard(size)).map(|size| {
+            let message = format!(
+                "`{size}` is no standard size, and the platform checks it only once {} is stopped",
+                plan.name()
+            );
+            Diagnostic::new(Rule::Unconfirmed, message)
+                .hint(format!("the standard sizes are {}", STANDARD_SIZES.join(", ")))
+        });
+        let topics = self.catalog().topics().iter().filter(|_| self.must_save() && self.wanted.generate_tables());
+        let schemas = topics.filter(|(_, schema)| schema.has_newer_version).map(|(topic, _)| {
+            let message = format!(
+                "`{topic}` has a newer schema than {} pins, and the platform may generate its table from either",
+                self.wanted.environment
+            );
+            Diagnostic::new(Rule::Unconfirmed, message)
+                .hint("the checks and the verdict go by the pinned one; pin the newest to be sure")
+        });
+        size.into_iter().chain(schemas).map(|notice| notice.at(self.wanted.location())).collect()
     }
 }

@@ -11,6 +11,7 @@ mod model;
 mod operation;
 mod prerequisites;
 mod removal;
+mod renames;
 mod review;
 pub mod saved;
 
@@ -71,6 +72,7 @@ pub fn plan(inputs: Inputs) -> Plan {
         }))
     }));
     removal::add_orphans(inputs, &mut plan);
+    renames::guard(inputs, &mut plan);
     commits::guard(inputs, &mut plan);
     plan.applications.iter_mut().for_each(application::withhold_if_pointless);
     plan.applications.sort_by(|a, b| a.app.cmp(&b.app));

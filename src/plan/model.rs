@@ -102,6 +102,8 @@ pub struct DeploymentPlan {
     pub reset_cost: Vec<String>,
     /// What a reviewer should know besides.
     pub cautions: Vec<String>,
+    /// After an action by hand, what the next apply does about it.
+    pub next_apply: Option<String>,
     /// The applications that read what this one writes, directly or not.
     pub downstream: Vec<String>,
     /// What to go back to if the job does not come up, in the order to try.
@@ -271,10 +273,10 @@ impl DeploymentPlan {
     }
 
     pub(super) fn target_key(&self) -> String {
-        digest(
-            [self.app.as_str(), &self.environment, self.target.as_ref().map_or("deleted", |target| &target.digest)],
-            12,
-        )
+        // Seeing that a job is left to prune is not seeing that it goes.
+        let without_target = if self.orphaned { "orphaned" } else { "deleted" };
+        let target = self.target.as_ref().map_or(without_target, |target| &target.digest);
+        digest([&self.app, &self.environment, target], 12)
     }
 
     /// Changes with anything that the steps rely on.

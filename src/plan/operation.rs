@@ -2,49 +2,63 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::{Action, AppPlan, DeploymentPlan, Inputs, Lineage, Plan, Step, Target};
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::observe::Live;
 use crate::platform::{Operation, Phase, Status};
-use crate::project::DesiredDeployment;
 use crate::project::manifest::RunState;
+use crate::project::{DesiredDeployment, Selection};
 use crate::sql::{self, Catalog, Job};
 
-pub fn operation(inputs: Inputs, operation: Operation) -> Plan {
+pub fn operation(inputs: Inputs, selection: &Selection, operation: Operation) -> Plan {
     let mut plan = inputs.empty_plan();
-    for desired in inputs.desired {
-        let name = desired.app.short_name();
-        match inputs.observed.applications.get(name) {
-            Some(Err(error)) => {
+    let order = |environment: &str| inputs.project.manifest.environments.get_index_of(environment);
+    for (name, observed) in inputs.observed.applications.iter().filter(|(name, _)| selection.has_app(name)) {
+        let desired = inputs.desired.iter().find(|desired| desired.app.short_name() == name);
+        match observed {
+            Err(_) if desired.is_none() && selection.apps.is_empty() => {}
+            Err(error) => {
                 plan.diagnostics.push(Diagnostic::new(Rule::Unreadable, format!("`{name}` could not be read: {error}")))
             }
-            Some(Ok(observed)) => {
-                let deployments = desired.deployments.iter().filter_map(|wanted| {
-                    Some(on_job(inputs, operation, wanted, observed.deployments.get(&wanted.environment)?))
+            Ok(observed) => {
+                let in_order = observed.deployments.iter().sorted_by_key(|(environment, _)| order(environment));
+                let deployments = in_order.map(|(environment, live)| {
+                    let mut wanted = desired.iter().flat_map(|desired| &desired.deployments);
+                    on_job(inputs, operation, name, wanted.find(|wanted| wanted.environment == *environment), live)
                 });
                 plan.applications.push(AppPlan {
-                    app: name.to_owned(),
+                    app: name.clone(),
                     uid: observed.application.as_ref().map(|found| found.uid.clone()),
                     deployments: deployments.collect(),
                     ..AppPlan::default()
                 });
             }
-            None => {}
         }
     }
+    plan.applications.retain(|app| !app.deployments.is_empty());
     plan
 }
 
-fn on_job(inputs: Inputs, operation: Operation, wanted: &DesiredDeployment, live: &Live) -> DeploymentPlan {
+/// `wanted` is `None` for a job that the repository has dropped.
+fn on_job(
+    inputs: Inputs,
+    operation: Operation,
+    app: &str,
+    wanted: Option<&DesiredDeployment>,
+    live: &Live,
+) -> DeploymentPlan {
+    let environment = &live.deployment.environment;
     let mut plan = DeploymentPlan {
-        app: wanted.app.short_name().to_owned(),
-        environment: wanted.environment.clone(),
+        app: app.to_owned(),
+        environment: environment.clone(),
         live: Some(live.clone()),
         ..DeploymentPlan::default()
     };
     let (name, status) = (plan.name(), live.status());
     let refusal = |why: &str, instead: &str| {
-        let selection = format!("--app {} --env {}", wanted.app.short_name(), wanted.environment);
+        let selection = format!("--app {app} --env {environment}");
         Err(Diagnostic::new(Rule::WrongStatus, format!("{name} is {status}, {why}"))
             .hint(instead.replace("SELECTION", &selection)))
     };
@@ -103,7 +117,11 @@ fn on_job(inputs: Inputs, operation: Operation, wanted: &DesiredDeployment, live
             catalog: Catalog::empty(),
         });
     }
-    plan.cautions.extend(next_apply(wanted, state));
+    plan.next_apply =
+        Some(wanted.map_or_else(
+            || "leaves it so, or deletes it with `--prune`".to_owned(),
+            |wanted| next_apply(wanted, state),
+        ));
     plan.target = Some(Target {
         environment_uid: String::new(),
         script: Arc::new(sql::check(crate::source::unix_lines(live.script()), setting)),
@@ -118,25 +136,21 @@ fn on_job(inputs: Inputs, operation: Operation, wanted: &DesiredDeployment, live
 }
 
 /// What Git will do about a job that is left in `state`, and how to make it last.
-fn next_apply(wanted: &DesiredDeployment, state: RunState) -> Option<String> {
+fn next_apply(wanted: &DesiredDeployment, state: RunState) -> String {
     let (manifest, file) = (wanted.manifest(), &wanted.app.document.0.path);
     let reaction = match (manifest.state, state) {
-        (in_git, _) if in_git == state => {
-            return Some("this is what Git says too, so the next apply leaves it so".to_owned());
-        }
-        _ if manifest.hold => return Some("it has `hold: true`, so the next apply leaves it so".to_owned()),
+        (RunState::Running, RunState::Running)
+        | (RunState::Stopped, RunState::Stopped)
+        | (RunState::Undeployed, RunState::Undeployed) => return "leaves it so, since Git says the same".to_owned(),
+        _ if manifest.hold => return "leaves it so, since it has `hold: true`".to_owned(),
         (RunState::Running, _) if wanted.protected => {
-            "blocks on this as drift, or brings the job up if it has a change for it or applies the commit that just saved it"
+            "blocks on this as drift, unless it has a change to make or to finish; then it brings the job up"
         }
         (RunState::Running, RunState::Stopped) => "resumes it",
         (RunState::Running, _) => "starts it afresh",
         (RunState::Stopped, RunState::Running) => "stops it",
-        (RunState::Stopped, _) => return None,
+        (RunState::Stopped, _) => return "leaves it so, since Git wants it halted".to_owned(),
         (RunState::Undeployed, _) => "asks for consent to reset it",
     };
-    Some(format!(
-        "the next apply {reaction}; to make this last, set `state: {}` under `{}` in {file}",
-        state.name(),
-        wanted.environment
-    ))
+    format!("{reaction}\nto make this last, set `state: {}` under `{}` in {file}", state.name(), wanted.environment)
 }

@@ -66,7 +66,7 @@ fn grant(
         Some(GrantStatus::Approved | GrantStatus::Pending) => false,
         None => true,
         Some(_) if inputs.overrides.request_again => true,
-        // Closing its grants is part of taking a deployment away, so this one says nothing about a new one.
+        // People close the grants of a job that they take away, which says nothing about a new one.
         Some(GrantStatus::Revoked) if plan.live.is_none() => true,
         Some(GrantStatus::Cancelled) => true,
         Some(status @ (GrantStatus::Rejected | GrantStatus::Revoked)) => {

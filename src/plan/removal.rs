@@ -6,17 +6,22 @@ use super::{Action, AppPlan, DeploymentPlan, Inputs, Plan, Step};
 use crate::diagnostic::{Diagnostic, Rule, has_errors};
 use crate::observe::{Live, ObservedApp};
 use crate::platform::Phase;
-use crate::sql::Role;
 
 /// Adds what this project owns and the repository no longer has.
 pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
     let declared: HashMap<&str, _> =
         inputs.project.apps.iter().map(|app| (app.short_name(), &app.manifest.environments)).collect();
     let refusal = prune_refusal(inputs, plan);
+    // Lists hold only what the account may see, and it is known to see only the selected environments.
+    let sees_all = inputs.observed.covers_all_environments;
     let positions: HashMap<String, usize> =
         plan.applications.iter().enumerate().map(|(at, app)| (app.app.clone(), at)).collect();
     for (name, observed) in &inputs.observed.applications {
         let environments = declared.get(name.as_str());
+        // Its manifest may be the very one that could not be read.
+        if environments.is_none() && !inputs.project.strays.is_empty() && !inputs.overrides.prune {
+            continue;
+        }
         let observed = match observed {
             Ok(observed) => observed,
             Err(error) if environments.is_none() => {
@@ -52,10 +57,9 @@ pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
         match positions.get(name) {
             Some(at) => plan.applications[*at].deployments.extend(orphans),
             None if orphans.is_empty() => {}
-            None => plan.applications.push(app_removal(name, observed, orphans, environments.is_none())),
+            None => plan.applications.push(app_removal(name, observed, orphans, environments.is_none() && sees_all)),
         }
     }
-    flag_takeovers_of_topics(plan);
 }
 
 /// Deletes the selected deployments, and each application that has none left.
@@ -132,52 +136,12 @@ fn prune_refusal(inputs: Inputs, plan: &Plan) -> Option<Diagnostic> {
     let in_files = inputs.project.apps.iter().flat_map(|app| &app.diagnostics);
     let cause = if has_errors(plan.diagnostics.iter().chain(in_files)) {
         "has errors"
+    } else if !inputs.project.strays.is_empty() {
+        "could not be read whole"
     } else if inputs.project.apps.is_empty() {
         "has no applications"
     } else {
         return None;
     };
     Some(Diagnostic::new(Rule::PruneRefused, format!("nothing is pruned, because the project {cause}")))
-}
-
-/// A new job that writes the topic of a dropped one is probably that job under a new name.
-fn flag_takeovers_of_topics(plan: &mut Plan) {
-    let dropped = plan.deployments().filter(|dropped| dropped.target.is_none());
-    let sinks = dropped.flat_map(|dropped| {
-        dropped
-            .live
-            .iter()
-            .flat_map(|live| &live.sinks)
-            .map(|topic| ((dropped.environment.clone(), topic.clone()), dropped.app.clone()))
-    });
-    let writers: HashMap<(String, String), String> = sinks.collect();
-
-    let mut renames: HashMap<String, Diagnostic> = HashMap::new();
-    for app in &mut plan.applications {
-        // An application that is blocked as a rename protects its old self too.
-        for new in app.deployments.iter_mut().filter(|plan| plan.action == Action::Create) {
-            let mut written =
-                new.grants.iter().filter(|grant| grant.role == Role::Produce).map(|grant| &grant.topic.name);
-            let Some((topic, old)) =
-                written.find_map(|topic| Some((topic, writers.get(&(new.environment.clone(), topic.clone()))?)))
-            else {
-                continue;
-            };
-            let message = format!(
-                "{} is new and writes `{topic}`, as `{old}` does, which the repository no longer has: this looks like a rename, which would lose the job's state",
-                new.name()
-            );
-            let hint = format!("put `shortName: {old}` back; to replace it, first run `flinkform destroy --app {old}`");
-            let rename = Diagnostic::new(Rule::LikelyRename, message).hint(hint);
-            renames.insert(old.clone(), rename.clone());
-            new.block(rename);
-        }
-    }
-    for app in &mut plan.applications {
-        if let Some(rename) =
-            renames.get(&app.app).filter(|_| app.deployments.iter().any(|plan| plan.action == Action::Delete))
-        {
-            app.block(rename);
-        }
-    }
 }

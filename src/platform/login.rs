@@ -16,6 +16,8 @@ use crate::secrets;
 #[derive(Clone)]
 pub struct Token {
     pub header: HeaderValue,
+    /// Until then, nearly all of its life is left.
+    pub fresh_until: Instant,
     pub renew_at: Instant,
 }
 
@@ -72,7 +74,8 @@ pub fn token(connection: &Connection, reply: &Reply, is_renewal: bool) -> Result
         let mut header = HeaderValue::try_from(format!("Bearer {access_token}")).ok()?;
         header.set_sensitive(true);
         let lifetime = Duration::from_secs(expires_in.unwrap_or(300).into());
-        Some(Token { header, renew_at: Instant::now() + lifetime.mul_f32(0.8) })
+        let after = |share: f32| Instant::now() + lifetime.mul_f32(share);
+        Some(Token { header, fresh_until: after(0.1), renew_at: after(0.8) })
     });
     token.ok_or_else(|| {
         let (kind, advice) = match reply.status.as_u16() {

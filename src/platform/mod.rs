@@ -58,6 +58,14 @@ impl Client {
         self.session.token(None).await.map(drop)
     }
 
+    /// Gets a token with its whole life ahead, since a login by OIDC token may not work again later.
+    pub async fn renew_login(&self) -> Result<()> {
+        match self.session.renew().await {
+            Err(error) if error.is_transient() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     fn call(&self, method: Method, path: &[&str]) -> Call {
         Call::new(method, self.session.url(path))
     }

@@ -151,6 +151,12 @@ impl Session {
         }
     }
 
+    /// Fails if the token is not fresh and no new one can be had.
+    pub async fn renew(&self) -> Result<()> {
+        let used = self.token.lock().await.clone().filter(|token| Instant::now() >= token.fresh_until);
+        self.token(used.as_ref().map(|token| &token.header)).await.map(drop)
+    }
+
     async fn exchange(&self, request: Request, label: &str) -> Result<Reply> {
         let started = Instant::now();
         let line = self.trace.as_ref().map(|_| format!("{} {}", request.method(), request.url()));

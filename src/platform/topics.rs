@@ -48,16 +48,26 @@ impl Client {
             value: Encoding::from_platform(stream.value_type.as_deref().unwrap_or_default()),
             compacted: stream.retention_policy.is_some_and(|policy| policy.to_ascii_lowercase().contains("compact")),
             version: None,
+            has_newer_version: false,
             avro: None,
         };
         if schema.value == Encoding::Avro {
             let pinned = self.read(&["stream_configs", config_uid, "valueSchemaVersion"]).accept("application/json");
             if let Some(wire::SchemaVersion { uid, schema_body }) = optional(self.session.get(pinned).await)? {
                 schema.avro = if schema_body.is_some() { schema_body } else { self.schema_body(&uid).await? };
+                let newest = self.newest_version(stream.value_schema).await;
+                schema.has_newer_version = newest.is_some_and(|newest| newest != uid);
                 schema.version = Some(uid);
             }
         }
         Ok(schema)
+    }
+
+    /// It serves only a warning, so a failure counts as not knowing.
+    async fn newest_version(&self, schema: Option<wire::Entity>) -> Option<String> {
+        let search = self.read(&["schema_versions", "search", "findAllBySchema"]).accept("application/json");
+        let search = search.query("schema", &self.reference("schemas", &schema?.uid));
+        Some(self.session.list::<wire::SchemaVersion>(search).await.ok()?.into_iter().next()?.uid)
     }
 
     pub async fn schema_body(&self, version_uid: &str) -> Result<Option<String>> {

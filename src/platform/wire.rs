@@ -254,6 +254,7 @@ pub struct Stream {
     owners: Option<Entity>,
     pub key_type: Option<String>,
     pub value_type: Option<String>,
+    pub value_schema: Option<Entity>,
     pub retention_policy: Option<String>,
 }
 

@@ -7,11 +7,11 @@ use rayon::prelude::*;
 
 use super::load::{App, Project};
 use super::manifest::{DeploymentManifest, EnvironmentManifest, OnIncompatible};
-use super::naming::{TopicPattern, table_name};
 use super::render::{Scope, SourceMap, render};
 use super::selection::Selection;
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::source::{Location, Span};
+use crate::sql::naming::{TopicPattern, table_name};
 use crate::sql::{self, Catalog, Endpoint, Finding, Role, Script};
 use crate::{secrets, text};
 
@@ -52,6 +52,8 @@ pub struct DesiredDeployment {
 pub struct Need {
     pub role: Role,
     pub topic: TopicName,
+    /// The topic's own name, where it is known.
+    pub known_name: Option<String>,
     /// `None` for a topic listed in the manifest.
     pub(super) span: Option<Span>,
 }
@@ -204,7 +206,7 @@ impl Resolver<'_> {
             diagnostics: rendered.errors,
         };
         let mut findings = script.findings.clone();
-        deployment.needs = needs(&deployment, &pattern, surroundings.pattern.is_some(), &mut findings);
+        deployment.needs = needs(&deployment, surroundings, &mut findings);
         if !is_whole {
             findings.retain(Finding::holds_despite_holes);
         }
@@ -231,18 +233,19 @@ impl Resolver<'_> {
     }
 }
 
-fn needs(
-    deployment: &DesiredDeployment,
-    pattern: &TopicPattern,
-    pattern_is_real: bool,
-    findings: &mut Vec<Finding>,
-) -> Vec<Need> {
+fn needs(deployment: &DesiredDeployment, surroundings: &Surroundings, findings: &mut Vec<Finding>) -> Vec<Need> {
+    let pattern = &deployment.pattern;
     let topics = &deployment.app.manifest.topics;
     let listed = [(Role::Consume, &topics.consume), (Role::Produce, &topics.produce)];
     let mut needs: Vec<Need> = listed
         .into_iter()
         .flat_map(|(role, names)| {
-            names.iter().map(move |name| Need { role, topic: TopicName::Exact(name.clone()), span: None })
+            names.iter().map(move |name| Need {
+                role,
+                topic: TopicName::Exact(name.clone()),
+                known_name: Some(name.clone()),
+                span: None,
+            })
         })
         .collect();
     let listed = needs.clone();
@@ -256,7 +259,7 @@ fn needs(
             }
             Endpoint::KafkaTopic(kafka_name) => match pattern.topic(kafka_name) {
                 Some(topic) => TopicName::Exact(topic.to_owned()),
-                None if pattern_is_real => {
+                None if surroundings.pattern.is_some() => {
                     let (environment, expected) = (&deployment.environment, pattern.kafka_name("…"));
                     let message = format!(
                         "`{kafka_name}` is no topic of {environment}, whose Kafka names look like `{expected}`"
@@ -267,7 +270,11 @@ fn needs(
                 None => TopicName::Exact(kafka_name.clone()),
             },
         };
-        needs.push(Need { role: usage.role, topic, span: Some(usage.span) });
+        let known_name = match &topic {
+            TopicName::Exact(name) => Some(name.clone()),
+            TopicName::OfTable(table) => surroundings.catalog.topic_of_table(table).map(|(name, _)| name.to_owned()),
+        };
+        needs.push(Need { role: usage.role, topic, known_name, span: Some(usage.span) });
     }
     let mut seen = BTreeSet::new();
     needs.retain(|need| seen.insert((need.role, need.topic.clone())));

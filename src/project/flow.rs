@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::desired::{DesiredApp, TopicName};
-use super::naming::table_name;
+use super::desired::DesiredApp;
 use crate::sql::Role;
+use crate::sql::naming::table_name;
 
 /// The flow in one environment.
 #[derive(Default)]
@@ -31,8 +31,8 @@ impl Flow {
             for need in &deployment.needs {
                 let key = table_name(need.topic.as_written());
                 let topic = flow.topics.entry(key.clone()).or_default();
-                if topic.name.is_empty() || matches!(need.topic, TopicName::Exact(_)) {
-                    need.topic.as_written().clone_into(&mut topic.name);
+                if topic.name.is_empty() || need.known_name.is_some() {
+                    need.known_name.as_deref().unwrap_or(&key).clone_into(&mut topic.name);
                 }
                 if need.role == Role::Produce {
                     topic.writers.insert(app.to_owned());

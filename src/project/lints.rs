@@ -9,8 +9,8 @@ use petgraph::graphmap::DiGraphMap;
 use super::desired::{DesiredApp, DesiredDeployment, Need, place};
 use super::flow::Flow;
 use super::load::Project;
-use super::naming::table_name;
 use crate::diagnostic::{Diagnostic, Rule};
+use crate::sql::naming::table_name;
 use crate::sql::{Finding, Role};
 use crate::text::quoted_list;
 

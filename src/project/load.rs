@@ -1,6 +1,7 @@
 //! Reads a project's manifests and the SQL files that they name.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
@@ -13,11 +14,11 @@ use super::manifest::{
     ADOPTED_FILE, ADOPTED_FORMAT, APP_FILE, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, EnvironmentManifest,
     PROJECT_FILE, PROJECT_FORMAT, ProjectManifest,
 };
-use super::naming::TopicPattern;
 use super::pulled;
 use super::tree::{FileError, Tree, file_name, folder_of, join};
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::source::SourceFile;
+use crate::sql::naming::TopicPattern;
 use crate::text::{nearest, suggest};
 use crate::yaml::{Document, OneOrMany};
 
@@ -32,7 +33,7 @@ pub struct Project {
     pub surroundings: BTreeMap<String, Surroundings>,
     /// Sorted by short name.
     pub apps: Vec<Arc<App>>,
-    /// About the manifests that are too broken to say which application they are.
+    /// About the manifests that are out of reach, or too broken to say which application they are.
     pub strays: Vec<Diagnostic>,
 }
 
@@ -144,6 +145,7 @@ fn find_manifests(
         let diagnostic = Diagnostic::new(Rule::UnreadableFile, format!("`{path}` is not named `{APP_FILE}`"));
         diagnostic.at(SourceFile::new(path, "").at(Default::default())).hint(format!("rename it to `{APP_FILE}`"))
     }));
+    strays.extend(gap_among_apps(tree, manifest));
     files.retain(|path| file_name(path) == APP_FILE);
     if files.len() > MAX_APPLICATIONS {
         let message = format!("the project has {} applications; the limit is 20,000", files.len());
@@ -151,6 +153,19 @@ fn find_manifests(
         files.clear();
     }
     files
+}
+
+fn gap_among_apps(tree: &dyn Tree, manifest: &ProjectManifest) -> Option<Diagnostic> {
+    let folders = manifest.apps.iter().filter_map(|folder| join("", folder).ok()).collect_vec();
+    let overlaps = |gap: &&String| {
+        folders.iter().any(|folder| Path::new(gap).starts_with(folder) || Path::new(folder).starts_with(gap))
+    };
+    let message = match tree.gaps().iter().find(overlaps)?.as_str() {
+        "" => "Git's index is sparse or split, so applications may be missing here".to_owned(),
+        gap => format!("`{gap}` is a submodule or outside the sparse checkout, so applications may be missing here"),
+    };
+    let hint = "nothing is pruned until the working tree has all files; `--ref` cannot read a submodule";
+    Some(Diagnostic::new(Rule::UnreadableFile, message).hint(hint).into_warning())
 }
 
 type FileCache = HashMap<(Option<String>, String), Result<Arc<SourceFile>, FileError>>;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::desired::place;
-use super::naming::TopicPattern;
 use super::render::{Scope, render};
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::source::SourceFile;
+use crate::sql::naming::TopicPattern;
 use crate::sql::{self, Catalog};
 
 pub fn check_loose(file: &Arc<SourceFile>) -> Vec<Diagnostic> {

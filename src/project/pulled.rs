@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::desired::Surroundings;
-use super::naming::{TopicPattern, is_topic_name};
 use super::tree::{FileError, Tree};
 use crate::diagnostic::{Diagnostic, Rule};
+use crate::sql::naming::{TopicPattern, is_topic_name};
 use crate::sql::{Catalog, Encoding, TopicSchema, Topics};
 use crate::yaml::{Document, Format};
 
@@ -75,7 +75,14 @@ pub fn read(tree: &dyn Tree, environment: &str) -> Result<Surroundings, Vec<Diag
         }
         topics.insert(
             name,
-            Arc::new(TopicSchema { key, value, compacted, version: None, avro: file.map(|file| file.text.clone()) }),
+            Arc::new(TopicSchema {
+                key,
+                value,
+                compacted,
+                version: None,
+                has_newer_version: false,
+                avro: file.map(|file| file.text.clone()),
+            }),
         );
     }
     Ok(Surroundings {

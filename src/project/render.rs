@@ -5,9 +5,9 @@
 use std::sync::Arc;
 
 use super::manifest::Variables;
-use super::naming::{TopicPattern, is_topic_name};
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::source::{Location, MAX_BYTES, SourceFile, Span, unix_lines};
+use crate::sql::naming::{TopicPattern, is_topic_name};
 use crate::sql::regions::{RegionKind, regions};
 use crate::text::nearest;
 

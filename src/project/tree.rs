@@ -17,6 +17,11 @@ pub trait Tree: Send + Sync {
     /// The files in `folder` and below it, sorted. Hidden folders are passed over.
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError>;
 
+    /// Paths that Git has, and whose content is not here.
+    fn gaps(&self) -> &[String] {
+        &[]
+    }
+
     fn read(&self, path: &str) -> Result<Arc<SourceFile>, FileError> {
         decode(path, self.bytes(path)?)
     }
@@ -92,11 +97,12 @@ pub fn read_limited(path: &Path) -> Result<Vec<u8>, FileError> {
 
 pub struct Folder {
     root: PathBuf,
+    pub gaps: Vec<String>,
 }
 
 impl Folder {
     pub fn open(root: &Path) -> io::Result<Self> {
-        Ok(Self { root: root.canonicalize()? })
+        Ok(Self { root: root.canonicalize()?, gaps: Vec::new() })
     }
 
     fn resolve(&self, path: &str) -> Result<PathBuf, FileError> {
@@ -112,6 +118,10 @@ impl Tree for Folder {
     fn bytes(&self, path: &str) -> Result<Vec<u8>, FileError> {
         let real = self.resolve(path)?;
         if real.is_file() { read_limited(&real) } else { Err(FileError::Other("it is not a file".to_owned())) }
+    }
+
+    fn gaps(&self) -> &[String] {
+        &self.gaps
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError> {

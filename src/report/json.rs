@@ -61,19 +61,19 @@ pub fn plan(plan: &Plan) -> Value {
         "dirty": plan.commit.as_ref().is_some_and(|commit| commit.dirty),
         "offline": plan.offline,
         "applications": applications.collect::<Value>(),
-        "deployments": plan.deployments().map(deployment).collect::<Value>(),
+        "deployments": plan.deployments().map(|own| deployment(own, plan.offline)).collect::<Value>(),
         "leftOut": plan.left_out,
         "diagnostics": plan.all_diagnostics().iter().map(diagnostic).collect::<Value>(),
     })
 }
 
-fn deployment(plan: &DeploymentPlan) -> Value {
+fn deployment(plan: &DeploymentPlan, offline: bool) -> Value {
     let blocked = plan.blocked.as_ref();
     json!({
         "app": plan.app,
         "environment": plan.environment,
         "action": plan.action,
-        "status": plan.status().map(ToString::to_string),
+        "status": plan.status().filter(|_| !offline).map(ToString::to_string),
         "token": plan.token,
         "steps": plan.steps.iter().map(|step| step.name()).collect::<Value>(),
         "state": plan.checkpoint(),
@@ -88,6 +88,7 @@ fn deployment(plan: &DeploymentPlan) -> Value {
         "fields": plan.fields,
         "resetCost": plan.reset_cost,
         "cautions": plan.cautions,
+        "nextApply": plan.next_apply,
         "downstream": plan.downstream,
         "sqlDiff": sql_diff(plan),
     })

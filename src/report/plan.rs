@@ -17,7 +17,8 @@ const INDENT: usize = 4;
 pub fn page(plan: &Plan) -> Page {
     let mut writer = Writer { page: diagnostics::page(&plan.diagnostics), plan, shown_diffs: HashMap::new() };
     for app in &plan.applications {
-        if wording::is_notable(app) {
+        let is_told_below = app.blocked.is_some() && app.deployments.iter().any(|plan| plan.blocked.is_some());
+        if wording::is_notable(app) && !is_told_below {
             writer.title(
                 app.action,
                 app.blocked.is_some(),
@@ -25,7 +26,7 @@ pub fn page(plan: &Plan) -> Page {
                 wording::app_headline(app),
             );
             writer.fields(&app.fields, "");
-            writer.block(app.blocked.as_ref().filter(|_| app.deployments.iter().all(|plan| plan.blocked.is_none())));
+            writer.block(app.blocked.as_ref());
         }
         app.deployments.iter().filter(|plan| plan.is_notable()).for_each(|plan| writer.deployment(plan));
     }
@@ -108,6 +109,7 @@ impl Writer<'_> {
         plan.awaited().for_each(|grant| self.note(YELLOW, "waits for", &grant.approval()));
         self.note(BOLD, "downstream", &wording::downstream(plan));
         self.note(BOLD, "steps", &wording::steps(plan));
+        self.note(BOLD, "the next apply", plan.next_apply.as_deref().unwrap_or_default());
         self.block(plan.blocked.as_ref());
     }
 

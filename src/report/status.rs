@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::page::{BOLD, GREEN, PLAIN, Page, RED, YELLOW, heading};
+use crate::diagnostic::{Class, Diagnostic, Rule};
 use crate::plan::{Action, DeploymentPlan, Plan};
 use crate::platform::Status;
 use crate::project::manifest::RunState;
@@ -65,10 +66,10 @@ pub fn json(plan: &Plan) -> Value {
 }
 
 /// What kept the table from being whole.
-pub fn errors(plan: &Plan) -> Vec<crate::diagnostic::Diagnostic> {
+pub fn errors(plan: &Plan) -> Vec<Diagnostic> {
     plan.all_diagnostics()
         .into_iter()
-        .filter(|found| found.rule == crate::diagnostic::Rule::Unreadable && found.is_error())
+        .filter(|found| found.is_error() && (found.rule == Rule::Unreadable || found.rule.class() == Class::Certain))
         .collect()
 }
 

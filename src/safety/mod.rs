@@ -6,6 +6,7 @@
 mod changes;
 mod cuts;
 mod faults;
+mod quirks;
 mod rules;
 mod simulation;
 mod wire;

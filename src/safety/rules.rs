@@ -155,6 +155,42 @@ async fn pruning_needs_the_flag_and_a_sound_project() {
         assert_blocked(&mut world, true, "prune-refused").await;
     }
     assert_eq!(world.prod().state, State::Running);
+    assert_eq!(world.plan().await.deployments().count(), 0, "a broken manifest makes no orphan");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_application_is_pruned_only_by_a_run_that_covers_every_environment() {
+    let mut world = World::deployed(|_| {}).await;
+    let other = "id: other\nname: Other\nshortName: other\nowner: Team\nsql: job.sql\nenvironments: {}";
+    world.wish.files.insert(MANIFEST.to_owned(), other.to_owned());
+    world
+        .apply_with(|request| {
+            (request.overrides.prune, request.selection.environments) = (true, ["prod".to_owned()].into())
+        })
+        .await;
+    assert!(world.job("prod").is_none() && world.platform().records.find("shortName", "job").is_some());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rename_is_seen_while_the_old_job_cannot_be_read() {
+    let mut world = World::deployed(|_| {}).await;
+    rewrite(&mut world, MANIFEST, "id: job\nname: Job\nshortName: job", "id: new\nname: New\nshortName: new");
+    world.inject("{fault: server-error, request: /status, times: 1000}");
+    assert_blocked(&mut world, false, "likely-rename").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_commit_in_another_environment_counts() {
+    let mut world = World::deployed(|wish| wish.set("dev", "size", "S")).await;
+    let only = |environment: &str| [environment.to_owned()].into();
+    for threshold in [2, 3] {
+        world.wish.threshold = Some(threshold);
+        world.apply_with(|request| request.selection.environments = only("dev")).await;
+    }
+    let older = world.apply_with(|request| {
+        (request.revision, request.selection.environments) = (Some("00000001".to_owned()), only("prod"))
+    });
+    assert_eq!(older.await.blocked_by(), ["older-commit"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -168,13 +204,15 @@ async fn a_dropped_environment_deletes_that_deployment_alone() {
 
 #[tokio::test(start_paused = true)]
 async fn a_rename_is_blocked_and_a_move_is_nothing() {
-    for (from, to) in [
-        ("shortName: job", "shortName: new"),
-        ("id: job", "id: new"),
-        ("id: job\nname: Job\nshortName: job", "id: new\nname: New\nshortName: new"),
+    for (from, to, sink) in [
+        ("shortName: job", "shortName: new", "out"),
+        ("shortName: job", "shortName: new", "elsewhere"),
+        ("id: job", "id: new", "out"),
+        ("id: job\nname: Job\nshortName: job", "id: new\nname: New\nshortName: new", "out"),
     ] {
         for prune in [false, true] {
             let mut world = World::deployed(|_| {}).await;
+            world.wish.sink = sink;
             rewrite(&mut world, MANIFEST, from, to);
             assert_blocked(&mut world, prune, "likely-rename").await;
         }

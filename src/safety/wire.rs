@@ -22,12 +22,15 @@ pub enum Cut {
 }
 
 pub type Meddler = Box<dyn FnMut(&mut Platform, &Request) + Send>;
+/// Gives the status and the JSON of the replies that differ from the sandbox's.
+pub type Impostor = Box<dyn FnMut(&Request) -> Option<(u16, serde_json::Value)> + Send>;
 
 pub struct Wire {
     pub platform: Arc<Mutex<Platform>>,
     pub cut: Option<(Cut, usize)>,
     /// Somebody else, who acts just before a request arrives.
     pub meddler: Mutex<Option<Meddler>>,
+    pub impostor: Mutex<Option<Impostor>>,
     pub sent: AtomicUsize,
     pub killed: Notify,
     pub interrupted: AtomicBool,
@@ -35,8 +38,16 @@ pub struct Wire {
 
 impl Wire {
     pub fn new(platform: &Arc<Mutex<Platform>>, cut: Option<(Cut, usize)>, meddler: Option<Meddler>) -> Arc<Self> {
-        let (sent, killed, interrupted) = Default::default();
-        Arc::new(Self { platform: Arc::clone(platform), cut, meddler: Mutex::new(meddler), sent, killed, interrupted })
+        let (impostor, sent, killed, interrupted) = Default::default();
+        Arc::new(Self {
+            platform: Arc::clone(platform),
+            cut,
+            meddler: Mutex::new(meddler),
+            impostor,
+            sent,
+            killed,
+            interrupted,
+        })
     }
 
     fn deliver(&self, request: &Request) -> Reaction {
@@ -64,6 +75,13 @@ impl Transport for Wire {
                     return std::future::pending().await;
                 }
                 None => {}
+            }
+            if let Some((status, body)) = self.impostor.lock().unwrap().as_mut().and_then(|answer| answer(&request)) {
+                return Ok(Reply {
+                    status: status.try_into().unwrap(),
+                    headers: Default::default(),
+                    body: body.to_string().into_bytes(),
+                });
             }
             match self.deliver(&request) {
                 Reaction::Reply(reply) => {

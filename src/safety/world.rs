@@ -8,7 +8,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 
-use super::wire::{Cut, Meddler, Wire};
+use super::wire::{Cut, Impostor, Meddler, Wire};
 use crate::apply::{self, Ending, Outcome, Settings};
 use crate::pipeline::Workspace;
 use crate::plan::saved::Request;
@@ -126,6 +126,7 @@ pub struct Run {
     pub request: Request,
     pub cut: Option<(Cut, usize)>,
     pub meddler: Option<Meddler>,
+    pub impostor: Option<Impostor>,
 }
 
 pub struct Applied {
@@ -234,8 +235,9 @@ impl World {
     }
 
     /// `None` if it was killed.
-    pub async fn run(&mut self, Run { request, cut, meddler }: Run) -> Option<Applied> {
+    pub async fn run(&mut self, Run { request, cut, meddler, impostor }: Run) -> Option<Applied> {
         let (workspace, wire) = (self.workspace(request.revision.as_deref()), Wire::new(&self.platform, cut, meddler));
+        *wire.impostor.lock().unwrap() = impostor;
         let (client, now) = (client(Arc::clone(&wire)), 1_700_000_000 + self.began.elapsed().as_secs());
         let settings =
             Settings { settle: Duration::from_millis(400), timeout: Duration::from_secs(200), parallelism: 4 };

@@ -80,6 +80,9 @@ pub struct Topic {
     pub value: Option<DataFormat>,
     /// The `.avsc` file of its values.
     pub schema: Option<String>,
+    /// Whether the schema has a newer version, which no environment pins.
+    #[serde(rename = "hasNewerSchema")]
+    pub has_newer_schema: bool,
     /// Whether it keeps the last value of each key, which makes its generated table an upsert table.
     pub compacted: bool,
     /// Where it is configured. The default is everywhere.

@@ -34,6 +34,7 @@ pub struct TopicSchema {
     pub compacted: bool,
     /// The uid of the value schema's version.
     pub version: Option<String>,
+    pub has_newer_version: bool,
     /// The value schema's JSON.
     pub avro: Option<String>,
 }
@@ -55,7 +56,7 @@ impl Catalog {
         let mut by_table: BTreeMap<String, Vec<String>> = BTreeMap::new();
         topics
             .keys()
-            .for_each(|topic| by_table.entry(crate::project::table_name(topic)).or_default().push(topic.clone()));
+            .for_each(|topic| by_table.entry(crate::sql::naming::table_name(topic)).or_default().push(topic.clone()));
         Self { topics, by_table, fingerprint }
     }
 

@@ -9,6 +9,7 @@ mod catalog;
 mod coercion;
 mod local;
 mod logical;
+pub mod naming;
 mod overrule;
 mod parse;
 pub mod regions;

@@ -210,3 +210,11 @@ fn the_hash_of_stamp_version_1_is_frozen() {
     assert_eq!(crate::text::digest(hashes, 16), "348f903d3eb7d5f7");
     assert_ne!(hash("INSERT INTO t SELECT key FROM s"), hash("INSERT INTO t SELECT KEY FROM s"));
 }
+
+#[test]
+fn rare_spellings_parse() {
+    let tables = table("a", "r ARRAY<ROW<_f INT>>, s STRING") + &table("b", "n INT");
+    for query in ["r[1]._f FROM a", "{fn CONVERT(s, SQL_INTEGER)} FROM a WHERE {d '2024-01-31'} < {fn CURDATE()}"] {
+        assert_eq!(errors(&format!("{tables}INSERT INTO b SELECT {query}")), []);
+    }
+}

@@ -200,3 +200,12 @@ fn a_marker_secret_reaches_no_output() {
         );
     }
 }
+
+#[test]
+fn a_schema_that_is_newer_than_the_pinned_one_gives_a_warning() {
+    let project = Project::deployed();
+    project.edit(LARGE_ORDERS, ">=", ">");
+    assert!(!project.run("plan --sandbox").all().contains("unconfirmed"));
+    project.edit("sandbox.yaml", "schema: avro/order.avsc", "hasNewerSchema: true, schema: avro/order.avsc");
+    project.run("plan --sandbox").exits(0).says("`orders` has a newer schema than prod pins");
+}

@@ -61,6 +61,19 @@ fn a_push_cannot_bring_back_a_target_that_a_later_review_replaced() {
 }
 
 #[test]
+fn a_job_that_was_shown_as_left_to_prune_is_not_deleted() {
+    let (mut project, forge) = (Project::deployed(), MockForge::start());
+    project.edit("apps/large_orders/app.yaml", "  dev: {}\n", "");
+    forge.repository().merged.insert(project.commit(), 1);
+    for (flag, code) in [("", 1), (" --prune", 0)] {
+        forge.run_in(&mut project, "github", Some(1));
+        project.run(&format!("plan --sandbox --comment{flag}")).exits(0);
+        forge.run_in(&mut project, "github", None);
+        project.run(&format!("{REVIEWED} --prune")).exits(code);
+    }
+}
+
+#[test]
 fn a_run_for_an_outdated_commit_leaves_the_comment_alone() {
     let (mut project, forge) = (Project::example(), MockForge::start());
     forge.run_in(&mut project, "gitlab", Some(1));

@@ -76,3 +76,37 @@ fn worktrees_and_shallow_clones_work_or_say_what_to_fetch() {
     project.run(&format!("-C {shallow}/flink apply --auto-approve")).exits(0).says("not in the history of this one");
     assert_eq!(row(&project.run("status --format json").json()["deployments"], "large_orders", "prod")["commit"], head);
 }
+
+#[test]
+fn what_the_checkout_lacks_is_not_pruned() {
+    for sparse in ["--no-sparse-index", "--sparse-index"] {
+        let project = Project::deployed();
+        project
+            .git(&format!("-C .. sparse-checkout set --cone {sparse} flink/apps/paid_orders flink/tables flink/avro"));
+        project.run("validate").exits(0).says("applications may be missing here");
+        project.run(&format!("{APPLY} --prune")).exits(1).says("nothing is pruned");
+    }
+    let project = Project::deployed();
+    project.git("rm -q -r apps/large_orders");
+    project.git(&format!(
+        "update-index --add --cacheinfo 160000,{},flink/apps/large_orders",
+        project.git("rev-parse HEAD")
+    ));
+    project.git("commit -q -m submodule");
+    for revision in ["", " --ref HEAD"] {
+        project.run(&format!("{APPLY} --prune{revision}")).exits(1).says("`apps/large_orders` is a submodule");
+    }
+    assert_eq!(project.job("large_orders", "prod")["status"], "Running");
+}
+
+#[test]
+fn a_sha256_repository_is_guarded_too() {
+    let project = Project::example();
+    project.git("init -q --object-format=sha256 ..");
+    project.commit();
+    project.edit(LARGE_ORDERS, ">=", ">");
+    project.commit();
+    project.run("diff HEAD~1 --merge-base --detailed-exitcode").exits(2);
+    project.run(APPLY).exits(0);
+    project.run(&format!("{APPLY} --ref HEAD~1")).exits(1).says("is newer than this one");
+}

@@ -99,3 +99,14 @@ fn pulled_schemas_let_validate_check_columns_offline() {
         .says("'topic' = 'acme-dta-prod-large-orders'")
         .says("amount >= 100");
 }
+
+#[test]
+fn update_loses_no_edit_in_the_files() {
+    let project = Project::deployed();
+    project.edit(LARGE_ORDERS, ">=", ">");
+    let edited = project.read(LARGE_ORDERS);
+    project.run("import --sandbox --app large_orders --update").exits(0).says("was not edited by hand");
+    project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace("'EUR'", "'USD'"));
+    project.run("import --sandbox --app large_orders --update").exits(1).says("commit or stash it first");
+    assert_eq!(project.read(LARGE_ORDERS), edited);
+}

@@ -15,7 +15,8 @@ fn the_four_actions_explain_the_platforms_rules() {
     project
         .run(&format!("stop {JOB}"))
         .exits(0)
-        .says("the next apply resumes it; to make this last, set `state: stopped`");
+        .says("the next apply: resumes it")
+        .says("to make this last, set `state: stopped`");
     let status = row(
         &project.run("status --sandbox --detailed-exitcode --format json").exits(1).json()["deployments"],
         "large_orders",
@@ -121,4 +122,15 @@ fn the_reconciler_fetches_applies_and_does_not_retry_a_rollback() {
     reconciler.wait_for("Apply complete: 2 applied.");
     reconciler.signal("TERM");
     assert_eq!(reconciler.exit_code(), Some(0));
+}
+
+#[test]
+fn a_dropped_job_can_be_stopped_and_a_broken_manifest_drops_none() {
+    let project = Project::deployed();
+    project.append("apps/large_orders/app.yaml", "bad: [");
+    assert!(!project.run("status --sandbox").exits(1).says("invalid-yaml").stdout.contains("orphaned"));
+    std::fs::remove_dir_all(project.folder.join("apps/large_orders")).unwrap();
+    project.run("stop --sandbox --app large_orders --env dev").exits(0).says("deletes it with `--prune`");
+    assert_eq!(project.job("large_orders", "dev")["status"], "Stopped");
+    project.run("logs --sandbox --app large_orders --env prod").exits(0);
 }

@@ -3,9 +3,10 @@ use std::collections::BTreeSet;
 use anyhow::{Context as _, bail};
 
 use crate::cli::{Context, Exit, console};
-use crate::project::{Flow, Selection, table_name};
+use crate::project::{Flow, Selection};
 use crate::report::graph::Picture;
 use crate::report::json;
+use crate::sql::naming::table_name;
 use crate::text::suggest;
 
 /// Show how topics and jobs connect

@@ -87,6 +87,9 @@ pub fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     if args.ci.is_some() {
         page.gap().line(PLAIN, "In the pipeline, replace OWNER with the account that hosts flinkform.");
     }
-    console::out(page.gap().put(BOLD, "Next: ").line(PLAIN, "flinkform apply --sandbox"));
+    if !exists || args.part.is_some() {
+        page.gap().put(BOLD, "Next: ").line(PLAIN, "flinkform apply --sandbox");
+    }
+    console::out(&page);
     Ok(Exit::Done)
 }

@@ -42,14 +42,21 @@ pub struct MetricsArgs {
 
 /// The uid of the one selected deployment.
 async fn deployment(context: &Context, selection: &SelectionArgs) -> anyhow::Result<(Client, String)> {
-    let (_, desired) = context.workspace(None)?.desired(&selection.selection())?;
-    let wanted = crate::cli::args::only_deployment(&desired)?;
-    let (client, name) = (context.client(4).await?, wanted.app.short_name());
+    let selection = selection.selection();
+    // A job that is named in full need not be in the repository.
+    let (name, environment) = match (selection.apps.iter().exactly_one(), selection.environments.iter().exactly_one()) {
+        (Ok(name), Ok(environment)) => (name.clone(), environment.clone()),
+        _ => {
+            let (_, desired) = context.workspace(None)?.desired(&selection)?;
+            let wanted = crate::cli::args::only_deployment(&desired)?;
+            (wanted.app.short_name().to_owned(), wanted.environment.clone())
+        }
+    };
+    let client = context.client(4).await?;
     let application =
-        client.find_application(name).await?.with_context(|| format!("`{name}` is not on the platform"))?;
-    let found =
-        client.deployments(&application.uid).await?.into_iter().find(|found| found.environment == wanted.environment);
-    Ok((client, found.with_context(|| format!("`{name}` is not deployed in {}", wanted.environment))?.uid))
+        client.find_application(&name).await?.with_context(|| format!("`{name}` is not on the platform"))?;
+    let found = client.deployments(&application.uid).await?.into_iter().find(|found| found.environment == environment);
+    Ok((client, found.with_context(|| format!("`{name}` is not deployed in {environment}"))?.uid))
 }
 
 pub async fn logs(context: &Context, args: &LogsArgs) -> anyhow::Result<Exit> {

@@ -59,7 +59,10 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
                 .filter_map(Value::as_str)
                 .map(|grant| format!("Approved: {grant}.\n"))
                 .collect::<String>();
-            console::out(&Page::of(PLAIN, if lines.is_empty() { "No grant is pending." } else { lines.trim_end() }));
+            console::out(&Page::of(
+                PLAIN,
+                if lines.is_empty() { "No grant is pending in the selection." } else { lines.trim_end() },
+            ));
         }
         Some(Action::Show { format }) => {
             let jobs = control(context, Method::GET, "jobs", &[]).await?;

@@ -41,7 +41,13 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let show = |plan: &Plan| {
         console::out(&if args.format == Format::Text { status::page(plan) } else { json::page(status::json(plan)) })
     };
-    let plan = look().await?;
+    let plan = match look().await {
+        Err(error) if args.format == Format::Json => {
+            console::out(&json::page(json::diagnostics(&crate::diagnostic::of_failure(error))));
+            return Ok(Exit::Error);
+        }
+        plan => plan?,
+    };
     show(&plan);
     if !args.watch {
         let is_down = args.detailed_exitcode && plan.deployments().any(status::is_down);

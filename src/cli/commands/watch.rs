@@ -96,8 +96,8 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
 fn is_input(root: &Path, path: &Path) -> bool {
     let is_hidden =
         path.strip_prefix(root).unwrap_or(path).iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-    let is_source = path.extension().map_or(!path.is_file(), |ending| {
-        ["sql", "yaml", "yml", "avsc"].iter().any(|known| ending.eq_ignore_ascii_case(known))
-    });
-    !is_hidden && is_source
+    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_source = ending.contains("sql") || ["ddl", "yaml", "yml", "avsc"].contains(&&*ending);
+    // What is no file may be, or have been, a folder of them.
+    !is_hidden && (is_source || !path.is_file())
 }

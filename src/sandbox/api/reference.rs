@@ -66,6 +66,13 @@ impl Platform {
                 let body = topic.and_then(|(_, name)| self.topic(name)?.schema_body.as_ref()).ok_or_else(not_found)?;
                 ok(&json!({ "uid": digest([body], 32), "schemaBody": body }))
             }
+            ["schema_versions", "search", "findAllBySchema"] => {
+                let name = self.name_of(Kind::Topic, uid_in(&request.required("schema")?));
+                let topic = name.and_then(|name| self.topic(&name)).ok_or_else(not_found)?;
+                let newer = topic.has_newer_schema.then(|| digest(["newer"], 32));
+                let versions = newer.into_iter().chain(topic.schema_body.iter().map(|body| digest([body], 32)));
+                self.page(request, "schema_versions", versions.collect(), |_, uid| json!({ "uid": uid }))
+            }
             ["schema_versions", uid] => {
                 ok(&json!({ "id": uid, "schemaBody": self.records.schemas.get(*uid).ok_or_else(not_found)? }))
             }
@@ -97,6 +104,9 @@ impl Platform {
         let (topic, mut body) = (self.topic(name), self.stream(name));
         body["keyType"] = json!(spelled(topic.and_then(|topic| topic.key).unwrap_or(DataFormat::String)));
         body["valueType"] = json!(spelled(topic.and_then(|topic| topic.value).unwrap_or(DataFormat::Avro)));
+        if topic.is_some_and(|topic| topic.schema_body.is_some()) {
+            body["_embedded"] = json!({ "valueSchema": entity(Kind::Topic, name) });
+        }
         ok(&body)
     }
 

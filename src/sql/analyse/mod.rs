@@ -33,8 +33,8 @@ use super::tables::{Origin, Table, connector, generated, topic_schema};
 use super::types::DataType;
 use super::{Catalog, Finding, Role};
 use crate::diagnostic::Rule;
-use crate::project::TopicPattern;
 use crate::source::Span;
+use crate::sql::naming::TopicPattern;
 use crate::text::nearest;
 
 /// What a script is analysed against.

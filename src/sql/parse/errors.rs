@@ -8,6 +8,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::dialect::FlinkDialect;
 use super::lexer::{bare_word, closing_paren, is_reserved, is_word, span_of};
+use super::lower_expr::LONGEST_CHAIN;
 use super::words::Words;
 use crate::diagnostic::Rule;
 use crate::source::{MAX_NESTING, Span};
@@ -65,7 +66,11 @@ pub fn explain(error: ParserError, tokens: &[TokenWithSpan], parsed: &[TokenWith
     let end = tokens.last().map(span_of).unwrap_or_default();
     let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = innermost_error(parsed).unwrap_or(error)
     else {
-        return too_deep(tokens.first().map(span_of).unwrap_or_default());
+        let finding = too_deep(tokens.first().map(span_of).unwrap_or_default());
+        return Finding {
+            message: format!("{}, or chains more than {LONGEST_CHAIN} operators", finding.message),
+            ..finding
+        };
     };
     let placed =
         POSITION.captures(&text).and_then(|found| Some((found[1].to_owned(), found[2].parse::<usize>().ok()?)));

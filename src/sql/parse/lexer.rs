@@ -56,6 +56,8 @@ pub fn lex(sql: &str) -> Result<Lexed, Finding> {
         }
         match region.kind {
             RegionKind::Comment | RegionKind::Hint => code.extend(std::iter::repeat_n(' ', end - start)),
+            // sqlparser takes `._` after a bracket for a broken number. The name is put back below.
+            RegionKind::Code => code.push_str(&sql[start..end].replace("]._", "].x").replace(")._", ").x")),
             _ => code.push_str(&sql[start..end]),
         }
         if region.kind == RegionKind::Hint {
@@ -63,7 +65,13 @@ pub fn lex(sql: &str) -> Result<Lexed, Finding> {
         }
     }
 
-    let tokens = tokenize(&code, 0)?;
+    let mut tokens = tokenize(&code, 0)?;
+    for token in &mut tokens {
+        let written = &sql[span_of(token).range()];
+        if written.starts_with('_') {
+            token.token = Token::make_word(written, None);
+        }
+    }
     let mut hints: BTreeMap<usize, Vec<TokenWithSpan>> = BTreeMap::new();
     for hint in hint_spans {
         let before = tokens.partition_point(|token| span_of(token).end <= hint.start);

@@ -10,7 +10,7 @@ use crate::source::Span;
 use crate::sql::ast::{Bound, Call, Expr, ExprKind, Frame, Literal, Name, Window};
 
 /// `a + b + …` nests one level per term, unlike `AND` and `OR`, which are flattened.
-const LONGEST_CHAIN: usize = 5_000;
+pub const LONGEST_CHAIN: usize = 5_000;
 
 impl Lowering<'_> {
     pub fn exprs(&mut self, exprs: impl IntoIterator<Item = sp::Expr>) -> Parsed<Vec<Expr>> {

@@ -27,6 +27,7 @@ fn catalog(fields: &[(&str, &str)]) -> Catalog {
         value: Encoding::Avro,
         compacted: false,
         version: None,
+        has_newer_version: false,
         avro: Some(avro),
     });
     Catalog::new([("a".to_owned(), schema.clone()), ("b".to_owned(), schema)].into())
