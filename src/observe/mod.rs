@@ -3,6 +3,8 @@
 //! Invariant: only reads. A failed read spoils the application that it concerns, and no other.
 
 mod fleet;
+mod grants;
+mod inventory;
 mod memo;
 mod readiness;
 mod site;
@@ -11,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use self::fleet::observe;
+pub use self::grants::Grants;
+pub use self::inventory::Inventory;
 pub use self::readiness::{is_elsewhere, schemas};
 pub use self::site::Site;
 use crate::platform::{
@@ -20,6 +24,9 @@ use crate::project::{DesiredDeployment, Need, Relation};
 use crate::sql::{Catalog, Script};
 use crate::stamp::Stamp;
 use crate::text::digest;
+
+/// Applications read at once. The client's own limit on requests is the one that binds.
+const IN_FLIGHT: usize = 64;
 
 pub struct Observed {
     /// Seconds since 1970.

@@ -1,12 +1,13 @@
 //! The plan against the platform.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Workspace, check_apps, check_environments, impact};
-use crate::diagnostic::{Diagnostic, Rejected, Rule};
-use crate::observe::{self, Observed, Site};
+use super::{Scripts, Workspace, check_apps, check_environments, impact};
+use crate::diagnostic::Rejected;
+use crate::observe::{self, Grants, Inventory, Observed, Site};
 use crate::plan::saved::Request;
 use crate::plan::{self, Inputs, Overrides, Plan};
 use crate::platform::{Client, Operation};
@@ -14,7 +15,7 @@ use crate::project::{self, Commit, DesiredApp, Project, Relation, Selection, Sur
 
 /// The repository and the platform, side by side.
 pub struct Survey {
-    pub project: Project,
+    pub project: Arc<Project>,
     pub desired: Vec<DesiredApp>,
     pub observed: Observed,
     pub surroundings: BTreeMap<String, Surroundings>,
@@ -110,8 +111,18 @@ impl Workspace {
         selection: &Selection,
         now: u64,
     ) -> anyhow::Result<Survey> {
-        let OnSite { site, surroundings, mut desired } = on_site(&project, client, selection).await?;
-        let mut observed = observe::observe(client, &project, &desired, selection, site, now).await?;
+        let project = Arc::new(project);
+        let scripts_and_grants = async {
+            let site = Site::read(client, &project, selection).await?;
+            let (scripts, grants) =
+                tokio::join!(Scripts::at(&site, &project, selection), Grants::read(client, &site, selection));
+            anyhow::Ok((scripts?, grants?, site))
+        };
+        // A wrong URL or environment is the better message, so the inventory's error waits its turn.
+        let inventory = async { Ok(Inventory::read(client, &project, selection, now).await) };
+        let ((Scripts { surroundings, mut desired }, grants, site), inventory) =
+            tokio::try_join!(biased; scripts_and_grants, inventory)?;
+        let mut observed = observe::observe(client, &project, &desired, selection, site, grants, inventory?).await?;
         desired.par_iter_mut().flat_map_iter(|app| &mut app.deployments).for_each(|wanted| {
             let app = observed.applications.get(wanted.app.short_name()).and_then(|app| app.as_ref().ok());
             let catalog = app.and_then(|app| app.readiness.get(&wanted.environment)?.catalog.clone());
@@ -148,54 +159,4 @@ impl Survey {
         };
         check_apps(&self.project, selection, is_deployed)
     }
-}
-
-/// The scripts, with the Kafka names that the platform has.
-pub struct OnSite {
-    pub site: Site,
-    pub surroundings: BTreeMap<String, Surroundings>,
-    pub desired: Vec<DesiredApp>,
-}
-
-pub async fn on_site(project: &Project, client: &Client, selection: &Selection) -> anyhow::Result<OnSite> {
-    let site = Site::read(client, project, selection).await?;
-    let mut surroundings = project.surroundings.clone();
-    for (name, known) in
-        surroundings.iter_mut().filter(|(name, _)| project.manifest.environments[*name].topic_pattern.is_none())
-    {
-        known.pattern = site.pattern(name).or(known.pattern.take());
-    }
-    let desired = project::resolve(project, selection, &surroundings);
-    let fatal: Vec<Diagnostic> =
-        site.diagnostics.iter().cloned().chain(missing_patterns(project, &site, &desired, &surroundings)).collect();
-    if !fatal.is_empty() {
-        return Err(Rejected(fatal).into());
-    }
-    Ok(OnSite { site, surroundings, desired })
-}
-
-/// A stand-in for the pattern must never reach the platform.
-fn missing_patterns(
-    project: &Project,
-    site: &Site,
-    desired: &[DesiredApp],
-    surroundings: &BTreeMap<String, Surroundings>,
-) -> Vec<Diagnostic> {
-    let lacking =
-        site.environments.keys().filter(|name| surroundings.get(*name).is_none_or(|known| known.pattern.is_none()));
-    let is_needed = |name: &&String| {
-        desired
-            .iter()
-            .flat_map(|app| &app.deployments)
-            .any(|wanted| wanted.environment == **name && wanted.names_kafka_topics)
-    };
-    let diagnostic = |name: &String| {
-        Diagnostic::new(
-            Rule::MissingKey,
-            format!("the platform does not show this account how Kafka topics are named in `{name}`"),
-        )
-        .at(project.document.key(&["environments", name]))
-        .hint("add the pattern to this environment, as in `topicPattern: acme-dta-{environment}-{topic}`")
-    };
-    lacking.filter(is_needed).map(diagnostic).collect()
 }

@@ -5,6 +5,7 @@ mod impact;
 mod live;
 mod offline;
 mod previous;
+mod scripts;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -12,7 +13,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 
-pub use self::live::{Survey, on_site};
+pub use self::live::Survey;
+pub use self::scripts::Scripts;
 use crate::diagnostic::{self, Diagnostic, Rejected, Rule};
 use crate::git::Git;
 use crate::project::tree::Folder;

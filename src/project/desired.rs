@@ -104,14 +104,9 @@ impl DesiredDeployment {
             if let Endpoint::UndeclaredTable(table) = &usage.endpoint { Some(table) } else { None }
         });
         let define = |table: &String| {
-            let definition = catalog
-                .topic_of_table(table)
-                .and_then(|(topic, schema)| sql::generated_table(table, &self.pattern.kafka_name(topic), schema));
-            definition.map(|text| text + "\n").ok_or_else(|| {
-                anyhow::anyhow!(
-                    "the columns of the generated table `{table}` are not known; run `flinkform pull-schemas`"
-                )
-            })
+            sql::generated_table(table, catalog, &self.pattern)
+                .map(|definition| definition + "\n")
+                .map_err(|why| anyhow::anyhow!("the generated table `{table}` is not known: {why}"))
         };
         undeclared.filter(|_| self.generate_tables()).collect::<BTreeSet<_>>().into_iter().map(define).collect()
     }

@@ -89,6 +89,18 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 }
 
 #[test]
+fn a_special_space_is_pointed_at_where_it_is_the_cause() {
+    for (typed, pasted, place) in
+        [("owner: ", "owner:\u{a0}", "4:7"), ("  dev", "\u{a0}\u{a0}dev", "8:1"), ("true", "true\u{2009}", "6:21")]
+    {
+        assert_eq!(errors_of_app(&APP.replace(typed, pasted)), [format!("invalid-yaml job/app.yaml:{place}")]);
+    }
+    let described = format!("{APP}description: 10\u{a0}km\n");
+    assert_eq!(errors_of_app(&described), [""; 0]);
+    assert_eq!(errors_of_app(&described.replace("owner", "onwer")), ["unknown-key job/app.yaml:4:1"]);
+}
+
+#[test]
 fn variables_arrive_as_typed_and_escaped_for_their_place() {
     let manifest = format!("{APP}vars: {{a: NO, b: on, c: 1.10, d: 007, text: \"it's`\", level: app}}\n");
     let sql = "INSERT INTO b SELECT '${a} ${b} ${text} $${a}', ${c}, ${d}, x_${level}, `${text}`, '${topic:orders}' FROM a; -- ${none}";

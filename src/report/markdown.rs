@@ -4,9 +4,11 @@
 //! markup, mentions or quick actions.
 
 use std::fmt::Write;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use regex::{Captures, Regex};
 
 use super::diff::sql_diff;
 use super::page::clean;
@@ -43,6 +45,19 @@ pub fn code(text: &str) -> String {
     let ticks = "`".repeat(longest_tick_run(&text) + 1);
     let pad = if ticks.len() > 1 || text.trim().is_empty() { " " } else { "" };
     format!("{ticks}{pad}{text}{pad}{ticks}")
+}
+
+/// A sentence of ours that quotes names and paths. Only plain words are left outside code spans.
+fn sentence(text: &str) -> String {
+    static PIECE: LazyLock<Regex> = LazyLock::new(|| {
+        let kinds = r"`(?<quoted>[^`]+)`|(?<word>[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,6})|(?<other>\S+?)";
+        Regex::new(&format!(r"(?:{kinds})(?<stop>[,.;:]?)(?:\s+|$)")).expect("the pattern is valid")
+    });
+    let piece = |found: Captures| match found.name("quoted").or(found.name("other")) {
+        Some(foreign) => code(foreign.as_str()) + &found["stop"],
+        None => found["word"].to_owned() + &found["stop"],
+    };
+    PIECE.captures_iter(&clean(text)).map(piece).join(" ")
 }
 
 fn cell(text: &str) -> String {
@@ -86,8 +101,8 @@ pub fn plan(plan: &Plan, medium: Medium) -> Markdown {
     let (table, shown) = table(plan, &notable, &mut budget);
     let blocks = budget.take(plan.all_diagnostics().iter().filter(|found| found.is_error()).map(diagnostic));
     let costs = notable.iter().filter(|plan| !plan.reset_cost.is_empty());
-    let costs =
-        costs.map(|plan| format!("- A reset of {} means: {}\n", code(&plan.name()), code(&plan.reset_cost.join("; "))));
+    let costs = costs
+        .map(|plan| format!("- A reset of {} means: {}.\n", code(&plan.name()), sentence(&plan.reset_cost.join("; "))));
     let cautions = budget.take(notable.iter().flat_map(|plan| cautions(plan)).chain(costs));
     let warnings = plan.diagnostics.iter().filter(|found| !found.is_error()).map(diagnostic).collect_vec();
     let details = budget.take(diffs(&notable));
@@ -240,12 +255,10 @@ fn cautions(plan: &DeploymentPlan) -> Vec<String> {
         .iter()
         .map(|how| ("has drifted", how))
         .chain(plan.cautions.iter().map(|caution| ("is at risk", caution)));
-    let all = verdict
-        .into_iter()
-        .chain(suggestion)
-        .chain(others)
-        .chain(downstream.iter().map(|names| ("pauses the input of", names)));
-    all.map(|(what, text)| format!("- {} {what}: {}\n", code(&plan.name()), code(text))).collect()
+    let all =
+        verdict.into_iter().chain(suggestion).chain(others).map(|(what, text)| format!("{what}: {}", sentence(text)));
+    let all = all.chain(downstream.map(|names| format!("pauses the input of {}", code(&names))));
+    all.map(|caution| format!("- {} {caution}.\n", code(&plan.name()))).collect()
 }
 
 fn diagnostic(found: &Diagnostic) -> String {
@@ -340,4 +353,23 @@ pub fn diagnostics(all: &[Diagnostic], medium: Medium) -> String {
         "### flinkform validate\n\n**{tally}.**\n\n{}",
         budget.take(all.iter().sorted_by_key(|found| found.severity).map(diagnostic))
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sentence_leaves_only_plain_words_outside_code() {
+        for (text, expected) in [
+            (
+                "the join at a/b.sql:3 isn't fed by `x y`, 2 times",
+                "the join at `a/b.sql:3` isn't fed by `x y`, 2 times",
+            ),
+            ("@all #1 GH-2 <b> **x** www.a.com :+1:", "`@all` `#1` `GH-2` `<b>` `**x**` `www.a.com` `:+1`:"),
+            ("`a`b` @c `\n/close", "`` `a`b` `` `@c` `` ` `` `/close`"),
+        ] {
+            assert_eq!(sentence(text), expected);
+        }
+    }
 }

@@ -9,23 +9,25 @@ use crate::sandbox::config::{Period, PropertyMode};
 use crate::sandbox::job::Fate;
 use crate::sandbox::records::{Application, Change as Record};
 
+/// The faults that go away by themselves.
+pub const PASSING: [&str; 9] = [
+    "server-error",
+    "error-after-write",
+    "throttled",
+    "conflict",
+    "optimistic-lock",
+    "timeout",
+    "lost-reply",
+    "token-expiry",
+    "unknown-status",
+];
+
 #[tokio::test(start_paused = true)]
 async fn one_passing_fault_at_any_request_changes_nothing() {
-    let faults = [
-        "server-error",
-        "error-after-write",
-        "throttled",
-        "conflict",
-        "optimistic-lock",
-        "timeout",
-        "lost-reply",
-        "token-expiry",
-        "unknown-status",
-    ];
     for change in [Change::Create, Change::EditSql, Change::IncompatibleEdit, Change::MoveCluster, Change::Prune] {
         let requests = change.prepare(false).await.run(change.run()).await.unwrap().requests;
         // Every request meets the faults that can hide a write, and a third of the others.
-        let pairs = itertools::iproduct!(faults.into_iter().enumerate(), 0..requests);
+        let pairs = itertools::iproduct!(PASSING.into_iter().enumerate(), 0..requests);
         let pairs = pairs.filter(|((number, fault), after)| {
             ["error-after-write", "lost-reply"].contains(fault) || (number + after) % 3 == 0
         });

@@ -8,6 +8,7 @@ use fastrand::Rng;
 use itertools::Itertools;
 use tokio::time::sleep;
 
+use super::faults::PASSING;
 use super::wire::Cut;
 use super::world::{Job, Run, World};
 use crate::platform::Operation;
@@ -15,17 +16,6 @@ use crate::platform::Operation;
 const ENVIRONMENTS: [&str; 2] = ["dev", "prod"];
 /// SQL with these thresholds never works.
 const POISON: &str = "{fault: start-fails, sqlContains: 'n > 661'}, {fault: crash-loop, sqlContains: 'n > 662'}, {fault: save-refused, sqlContains: 'n > 663'}";
-const PASSING: [&str; 9] = [
-    "server-error",
-    "error-after-write",
-    "throttled",
-    "conflict",
-    "optimistic-lock",
-    "timeout",
-    "lost-reply",
-    "token-expiry",
-    "unknown-status",
-];
 
 #[test]
 fn random_histories() {

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::analyse::{Setting, analyse};
 use super::ast::ColumnKind;
 use super::regions::{RegionKind, regions};
-use super::tables::{Origin, Table};
+use super::tables::{Origin, Table, generated};
 use super::types::Field;
 use super::{Finding, Role, parse, quote_name, quote_string};
 use crate::diagnostic::Rule;
@@ -63,7 +63,8 @@ pub fn local_job(sql: &str, setting: Setting) -> Result<LocalJob, Finding> {
             .iter()
             .find(|finding| finding.rule.severity() == crate::diagnostic::Severity::Error)
             .cloned();
-        return Err(cause.unwrap_or(finding.hint("save its topic's schema with `flinkform pull-schemas`")));
+        let hint = generated::why_unknown(&unknown.name, setting.catalog).map(|why| why.to_string());
+        return Err(cause.unwrap_or(finding.maybe_hint(hint)));
     }
     let read: HashSet<&String> =
         analysis.used.keys().filter(|(role, _)| *role == Role::Consume).map(|(_, name)| name).collect();

@@ -63,10 +63,32 @@ impl<T: JsonSchema + DeserializeOwned> Format<T> {
 
     /// Adds every mistake to `diagnostics`, and returns what could be made of the rest.
     pub fn read(&self, document: &Document, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
+        let mut mistakes = Vec::new();
+        let parsed = self.check(document, &mut mistakes);
+        let cause = mistakes.first().and_then(|first| self.false_space_behind(first, document));
+        diagnostics.extend(cause.map_or(mistakes, |cause| vec![cause]));
+        parsed
+    }
+
+    /// Text pasted from a web page brings spaces that YAML takes for letters, and that no editor shows.
+    fn false_space_behind(&self, mistake: &Diagnostic, Document(file): &Document) -> Option<Diagnostic> {
+        let is_false_space = |c: char| c.is_whitespace() && !c.is_ascii();
+        let near = mistake.location.as_ref()?.span.start;
+        let (at, space) = file.text.match_indices(is_false_space).min_by_key(|(at, _)| at.abs_diff(near))?;
+        let mut remaining = Vec::new();
+        self.check(&Document(SourceFile::new(&file.path, &file.text.replace(is_false_space, " "))), &mut remaining);
+        remaining.is_empty().then(|| {
+            let message = format!("this is a non-breaking or other special space ({})", space.escape_unicode());
+            Diagnostic::new(Rule::InvalidYaml, message)
+                .at(file.at(Span::new(at, at + space.len())))
+                .hint("type an ordinary space in its place")
+        })
+    }
+
+    fn check(&self, document: &Document, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
         let tree = tree::parse(&document.0.text).map_err(|error| diagnostics.push(malformed(document, &error))).ok()?;
         let mut conformer = Conformer::default();
         let mut data = conformer.value(tree, &self.schema);
-        let before = diagnostics.len();
         for (path, earlier) in conformer.repeated.iter().take(MAX_REPORTED) {
             let path: Vec<&str> = path.iter().map(String::as_str).collect();
             let repeated =
@@ -94,7 +116,7 @@ impl<T: JsonSchema + DeserializeOwned> Format<T> {
         }
         let parsed = serde_json::from_value(data);
         if let Err(error) = &parsed
-            && diagnostics.len() == before
+            && diagnostics.is_empty()
         {
             diagnostics.push(Diagnostic::new(Rule::InvalidValue, error.to_string()).at(document.key(&[])));
         }
@@ -138,6 +160,9 @@ fn malformed(document: &Document, error: &serde_yaml::Error) -> Diagnostic {
         }
         _ if text[span.start..].starts_with('\t') => {
             Diagnostic::new(Rule::InvalidYaml, "YAML cannot be indented with tabs").hint("indent with spaces")
+        }
+        _ if text[span.start..].starts_with("```") => {
+            Diagnostic::new(Rule::InvalidYaml, "this is a Markdown fence, not YAML").hint("remove the fence's lines")
         }
         _ => Diagnostic::new(Rule::InvalidYaml, format!("this is not valid YAML: {cause}")),
     };

@@ -1,6 +1,9 @@
+use std::sync::Arc;
+
 use crate::cli::args::{Parallelism, SelectionArgs};
 use crate::cli::{Context, Exit, console, files};
-use crate::observe;
+use crate::observe::{self, Site};
+use crate::pipeline::Scripts;
 use crate::project::pulled;
 use crate::report::page::{PLAIN, Page};
 use crate::text::count;
@@ -16,12 +19,13 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let (selection, workspace) = (args.selection.selection(), context.workspace(None)?);
-    let project = workspace.load_selected(&selection)?;
+    let project = Arc::new(workspace.load_selected(&selection)?);
     let client = context.client(args.limit.parallelism).await?;
-    let on_site = crate::pipeline::on_site(&project, &client, &selection).await?;
+    let site = Site::read(&client, &project, &selection).await?;
+    let scripts = Scripts::at(&site, &project, &selection).await?;
     let mut page = Page::default();
-    for (name, environment) in &on_site.site.environments {
-        let needs = on_site
+    for (name, environment) in &site.environments {
+        let needs = scripts
             .desired
             .iter()
             .flat_map(|app| &app.deployments)
@@ -40,7 +44,7 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
                 files::remove(&context.folder, &pulled::schema_path(name, topic))?;
             }
         }
-        files::write(&context.folder, &pulled::files(name, on_site.site.pattern(name).as_ref(), &topics)?)?;
+        files::write(&context.folder, &pulled::files(name, site.pattern(name).as_ref(), &topics)?)?;
         page.line(PLAIN, format!("Saved {} of {name} in {}/.", count(topics.len(), "topic"), pulled::FOLDER));
     }
     console::out(&page);

@@ -1,6 +1,11 @@
+use std::sync::Arc;
+
 use crate::cli::args::{SelectionArgs, only_deployment};
 use crate::cli::{Context, Exit, console};
 use crate::diagnostic::Rejected;
+use crate::observe::Site;
+use crate::pipeline::Scripts;
+use crate::project::DesiredApp;
 use crate::report::page::{PLAIN, Page};
 
 /// Print the script of one deployment, as the platform will see it
@@ -20,14 +25,16 @@ pub struct Args {
 pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let (selection, workspace) = (args.selection.selection(), context.workspace(args.revision.as_deref())?);
     let (project, mut desired) = workspace.desired(&selection)?;
-    let lacks_pattern = |desired: &[crate::project::DesiredApp]| {
+    let project = Arc::new(project);
+    let lacks_pattern = |desired: &[DesiredApp]| {
         desired
             .iter()
             .flat_map(|app| &app.deployments)
             .any(|wanted| wanted.names_kafka_topics && project.surroundings[&wanted.environment].pattern.is_none())
     };
     if lacks_pattern(&desired) && context.has_platform() {
-        desired = crate::pipeline::on_site(&project, &context.client(4).await?, &selection).await?.desired;
+        let site = Site::read(&context.client(4).await?, &project, &selection).await?;
+        desired = Scripts::at(&site, &project, &selection).await?.desired;
     } else if lacks_pattern(&desired) {
         console::warn(
             "the Kafka names are stand-ins; set `topicPattern`, run `flinkform pull-schemas`, or connect to the platform",

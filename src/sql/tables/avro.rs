@@ -88,7 +88,9 @@ impl Mapper {
                     name: field["name"].as_str().unwrap_or_default().to_owned(),
                     data_type: self.map(&field["type"]),
                 };
-                Kind::Row(schema["fields"].as_array().into_iter().flatten().map(field).collect())
+                schema["fields"]
+                    .as_array()
+                    .map_or(Kind::Unknown, |fields| Kind::Row(fields.iter().map(field).collect()))
             }
             (name, _) => self.simple(name),
         }

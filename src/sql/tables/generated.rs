@@ -5,13 +5,38 @@ use itertools::Itertools;
 use super::{Origin, Table, avro};
 use crate::source::Span;
 use crate::sql::ast::{Column, ColumnKind, Name, TableOption};
+use crate::sql::naming::TopicPattern;
 use crate::sql::types::{DataType, Kind};
-use crate::sql::{Encoding, TopicSchema, quote_name, quote_string};
+use crate::sql::{Catalog, Encoding, TopicSchema, quote_name, quote_string};
 
 const KEY: &str = "key";
 
+/// Why a generated table cannot be written out.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unknown {
+    #[error("its topic's schema is not in the repository; run `flinkform pull-schemas`")]
+    NoSchema,
+    #[error("its topic's Avro schema is not a record with a list of fields")]
+    NoRecord,
+    #[error("the platform does not say how it maps an Avro key; declare the table in the script")]
+    AvroKey,
+    #[error("an Avro field has the name of the `key` column; declare the table in the script")]
+    FieldNamedKey,
+    #[error("the topic's schema gives `{0}` no type that surely maps to Flink; declare the table in the script")]
+    Type(String),
+}
+
 /// `name` is the table as the script mentions it. Its columns are unknown where the platform's choice is.
 pub fn table(name: &Name, topic: &str, schema: &TopicSchema) -> Table {
+    known_table(name, topic, schema).unwrap_or_else(|_| Table::unknown(name))
+}
+
+pub fn why_unknown(name: &Name, catalog: &Catalog) -> Option<Unknown> {
+    let Some((topic, schema)) = catalog.topic_of_table(&name.text) else { return Some(Unknown::NoSchema) };
+    known_table(name, topic, schema).err()
+}
+
+fn known_table(name: &Name, topic: &str, schema: &TopicSchema) -> Result<Table, Unknown> {
     let named = |text: &str| Name { text: text.to_owned(), span: name.span };
     let column = |name: &str, data_type: DataType| Column { name: named(name), kind: ColumnKind::Physical(data_type) };
     let raw = |encoding| match encoding {
@@ -20,17 +45,16 @@ pub fn table(name: &Name, topic: &str, schema: &TopicSchema) -> Table {
         Encoding::Avro | Encoding::Other => Kind::Unknown,
     };
     let values = match (schema.key, schema.value) {
-        (Encoding::Avro, _) => None,
-        (_, Encoding::Avro) => schema
-            .avro
-            .as_deref()
-            .and_then(avro::fields)
-            .map(|fields| fields.iter().map(|field| column(&field.name, field.data_type.clone())).collect()),
-        (_, encoding) => Some(vec![column("value", raw(encoding).nullable())]),
+        (Encoding::Avro, _) => return Err(Unknown::AvroKey),
+        (_, Encoding::Avro) => {
+            let fields = avro::fields(schema.avro.as_ref().ok_or(Unknown::NoSchema)?).ok_or(Unknown::NoRecord)?;
+            fields.iter().map(|field| column(&field.name, field.data_type.clone())).collect()
+        }
+        (_, encoding) => vec![column("value", raw(encoding).nullable())],
     };
-    let Some(values) = values.filter(|values: &Vec<Column>| values.iter().all(|column| column.name.text != KEY)) else {
-        return Table::unknown(name);
-    };
+    if values.iter().any(|column| column.name.text == KEY) {
+        return Err(Unknown::FieldNamedKey);
+    }
 
     let format = if schema.value == Encoding::Avro { "avro-confluent" } else { "raw" };
     let shared =
@@ -40,7 +64,7 @@ pub fn table(name: &Name, topic: &str, schema: &TopicSchema) -> Table {
     } else {
         &[("connector", "kafka"), ("scan.startup.mode", "earliest-offset"), ("key.fields", KEY)]
     };
-    Table {
+    Ok(Table {
         columns: std::iter::once(column(KEY, raw(schema.key).nullable_if(!schema.compacted))).chain(values).collect(),
         primary_key: schema.compacted.then(|| named(KEY)).into_iter().collect(),
         options: own
@@ -50,14 +74,17 @@ pub fn table(name: &Name, topic: &str, schema: &TopicSchema) -> Table {
             .collect(),
         origin: Origin::Generated,
         ..Table::unknown(name)
-    }
+    })
 }
 
-/// The `CREATE TEMPORARY TABLE` statement, unless a column is unknown.
-pub fn definition(name: &str, kafka_topic: &str, schema: &TopicSchema) -> Option<String> {
-    let table = table(&Name { text: name.to_owned(), span: Span::default() }, kafka_topic, schema);
-    let is_known =
-        table.origin == Origin::Generated && table.physical().all(|(_, data_type)| data_type.kind.is_known());
+/// The `CREATE TEMPORARY TABLE` statement.
+pub fn definition(name: &str, catalog: &Catalog, pattern: &TopicPattern) -> Result<String, Unknown> {
+    let (topic, schema) = catalog.topic_of_table(name).ok_or(Unknown::NoSchema)?;
+    let table =
+        known_table(&Name { text: name.to_owned(), span: Span::default() }, &pattern.kafka_name(topic), schema)?;
+    if let Some((column, _)) = table.physical().find(|(_, data_type)| !data_type.kind.is_known()) {
+        return Err(Unknown::Type(column.text.clone()));
+    }
     let columns = table.physical().map(|(name, data_type)| format!("{} {data_type}", quote_name(&name.text)));
     let key = table.primary_key.iter().map(|key| format!("PRIMARY KEY ({}) NOT ENFORCED", quote_name(&key.text)));
     let options = table
@@ -65,11 +92,35 @@ pub fn definition(name: &str, kafka_topic: &str, schema: &TopicSchema) -> Option
         .iter()
         .map(|(key, option)| format!("{} = {}", quote_string(key), quote_string(&option.value.text)))
         .join(",\n  ");
-    is_known.then(|| {
-        format!(
-            "CREATE TEMPORARY TABLE {} (\n  {}\n) WITH (\n  {options}\n);\n",
-            quote_name(name),
-            columns.chain(key).join(",\n  ")
-        )
-    })
+    let columns = columns.chain(key).join(",\n  ");
+    Ok(format!("CREATE TEMPORARY TABLE {} (\n  {columns}\n) WITH (\n  {options}\n);\n", quote_name(name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_that_cannot_be_written_out_says_why() {
+        let record = |field: &str| format!(r#"{{"type": "record", "name": "A", "fields": [{field}]}}"#);
+        for (key, avro, expected) in [
+            (Encoding::String, None, Unknown::NoSchema),
+            (Encoding::String, Some(r#""string""#.to_owned()), Unknown::NoRecord),
+            (Encoding::String, Some(r#"{"type": "record", "Fields": []}"#.to_owned()), Unknown::NoRecord),
+            (Encoding::Avro, Some(record("")), Unknown::AvroKey),
+            (Encoding::String, Some(record(r#"{"name": "key", "type": "int"}"#)), Unknown::FieldNamedKey),
+            (Encoding::String, Some(record(r#"{"name": "n", "type": "Int"}"#)), Unknown::Type("n".to_owned())),
+        ] {
+            let schema = TopicSchema {
+                key,
+                value: Encoding::Avro,
+                compacted: false,
+                version: None,
+                has_newer_version: false,
+                avro,
+            };
+            let catalog = Catalog::new([("a".to_owned(), schema.into())].into());
+            assert_eq!(definition("a", &catalog, &TopicPattern::stand_in("dev")), Err(expected));
+        }
+    }
 }

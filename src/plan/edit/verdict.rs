@@ -1,0 +1,73 @@
+//! Whether the wanted script will resume from the checkpoint that the job has.
+
+use super::Edit;
+use crate::sql::{self, Catalog, Job, Judgement, Verdict};
+
+impl Edit<'_> {
+    pub(super) fn judge(&self) -> Judgement {
+        let place = |span| self.wanted.map.locate(span).map(|at| at.to_string()).unwrap_or_default();
+        let judgement = match self.checkpointed_job() {
+            None if self.goes_back => {
+                Judgement::new(Verdict::Compatible, "this is the script that wrote the checkpoint")
+            }
+            None => Judgement::new(
+                Verdict::Unknown,
+                "a reset was begun and not finished, and the script that wrote the checkpoint is not in this clone",
+            ),
+            Some(old) => sql::judge(old, self.wanted_job(), &place),
+        };
+        match judgement.verdict {
+            Verdict::Incompatible | Verdict::Unknown if self.goes_back => Judgement::new(
+                Verdict::Unknown,
+                "this goes back to the script that ran before, whose checkpoint the job may still have",
+            ),
+            _ => judgement,
+        }
+    }
+
+    pub(super) fn cautions(&self, verdict: Option<Verdict>, is_blocked: bool) -> Vec<String> {
+        let mut cautions = Vec::new();
+        if verdict == Some(Verdict::Incompatible) && !is_blocked {
+            cautions.push(
+                "the resume is tried anyway; a platform that ignores unmatched state comes up Running without it"
+                    .to_owned(),
+            );
+        }
+        if let Some(old) = self
+            .checkpointed_job()
+            .filter(|old| verdict.is_some() && old.generate_tables && self.readiness.stamped_catalog.is_some())
+        {
+            let regenerated = sql::judge(old, Job { catalog: self.catalog(), ..old }, &|_| "the old script".to_owned());
+            if matches!(regenerated.verdict, Verdict::Incompatible | Verdict::Unknown) {
+                cautions.push(format!(
+                    "no rollback is possible: any save takes up the topics' new schemas, and then {}",
+                    regenerated.reason
+                ));
+            }
+        }
+        cautions
+    }
+
+    pub(super) fn catalog(&self) -> &Catalog {
+        self.readiness.catalog.as_ref().unwrap_or(Catalog::empty())
+    }
+
+    pub(super) fn wanted_job(&self) -> Job<'_> {
+        Job { sql: &self.wanted.script.text, generate_tables: self.wanted.generate_tables(), catalog: self.catalog() }
+    }
+
+    /// The job that wrote the checkpoint, where it is known.
+    fn checkpointed_job(&self) -> Option<Job<'_>> {
+        let catalog = self.readiness.stamped_catalog.as_ref().unwrap_or(self.catalog());
+        let is_own_script =
+            !self.is_mid_reset || self.stamp.previous.as_ref().is_none_or(|previous| previous.sql == self.live.hash);
+        if is_own_script {
+            return Some(Job { sql: self.live.script(), generate_tables: self.live.config().generate_tables, catalog });
+        }
+        self.live.previous.as_ref().map(|previous| Job {
+            sql: &previous.script.text,
+            generate_tables: previous.generate_tables,
+            catalog,
+        })
+    }
+}
