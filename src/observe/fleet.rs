@@ -10,11 +10,14 @@ use super::grants::Grants;
 use super::inventory::Held;
 use super::memo::Memo;
 use super::readiness::Lookups;
-use super::{IN_FLIGHT, Inventory, Live, Observed, ObservedApp, Site, Source};
+use super::{Inventory, Live, Observed, ObservedApp, Site, Source};
 use crate::platform::{Application, ApplicationFields, Client, ErrorKind, GrantStatus, Group, Result};
 use crate::project::{DesiredApp, Project, Selection};
 use crate::sql::{self, Role};
 use crate::stamp::without_stamp;
+
+/// Applications completed at once. Many wait for a read that they share.
+const IN_FLIGHT: usize = 64;
 
 pub async fn observe(
     client: &Client,
@@ -101,12 +104,13 @@ impl Observer<'_> {
                 Some(_) => (sql::hash(script), Vec::new()),
                 None => (sql::hash(script), self.sinks(uid, &environment).await?),
             };
-            app.deployments.insert(environment, Live { deployment, health, stamp, hash, previous: None, sinks });
+            app.deployments
+                .insert(environment, Arc::new(Live { deployment, health, stamp, hash, previous: None, sinks }));
         }
 
         let ready = wanted.iter().filter_map(|wanted| {
             let environment = self.site.environments.get(&wanted.environment)?;
-            let live = app.deployments.get(&wanted.environment);
+            let live = app.deployments.get(&wanted.environment).map(Arc::as_ref);
             Some(async move {
                 let grants = self.grants.of(uid, &environment.uid).await?;
                 let readiness = self

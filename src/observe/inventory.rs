@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
-use super::{IN_FLIGHT, ObservedApp};
+use super::ObservedApp;
 use crate::platform::{Application, Client, Deployment, Health, Result};
 use crate::project::{Project, Selection};
 use crate::stamp::{self, Stamp};
@@ -63,7 +63,8 @@ impl Reader<'_> {
         let by_name: HashMap<&str, &Application> =
             listed.iter().map(|found| (found.fields.short_name.as_str(), found)).collect();
         let read = async |name: &str| (name.to_owned(), self.application(name, by_name.get(name).copied()).await);
-        stream::iter(names).map(read).buffer_unordered(IN_FLIGHT).collect().await
+        // That keeps every slot busy, and the queue so short that the site's chain of reads is not held up.
+        stream::iter(names).map(read).buffer_unordered(self.client.parallelism()).collect().await
     }
 
     async fn application(&self, name: &str, listed: Option<&Application>) -> Result<Held> {

@@ -25,9 +25,6 @@ use crate::sql::{Catalog, Script};
 use crate::stamp::Stamp;
 use crate::text::digest;
 
-/// Applications read at once. The client's own limit on requests is the one that binds.
-const IN_FLIGHT: usize = 64;
-
 pub struct Observed {
     /// Seconds since 1970.
     pub now: u64,
@@ -59,7 +56,7 @@ pub enum Source {
 pub struct ObservedApp {
     pub application: Option<Application>,
     /// By environment: those that are selected, and wanted or ours.
-    pub deployments: BTreeMap<String, Live>,
+    pub deployments: BTreeMap<String, Arc<Live>>,
     /// How many more it has.
     pub other_deployments: usize,
     /// A project other than ours whose stamp is on one of its deployments.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Workspace;
+use super::baseline::Baseline;
 use crate::diagnostic::has_errors;
 use crate::plan::{Action, Plan};
 use crate::project::{self, DesiredApp, Project, Selection};
@@ -19,8 +20,15 @@ impl Workspace {
         project: &Project,
         selection: &Selection,
     ) -> anyhow::Result<Changes> {
-        let then = fingerprints(&self.baseline(&self.merge_base(base)?, project, selection)?.desired);
-        let desired = project::resolve(project, selection, &project.surroundings);
+        let baseline = Baseline::at(self, &self.merge_base(base)?, project)?;
+        let apps: BTreeSet<String> =
+            touched(&baseline, project).filter(|name| selection.has_app(name)).map(str::to_owned).collect();
+        if apps.is_empty() {
+            return Ok(Changes(BTreeSet::new()));
+        }
+        let selection = Selection { apps, ..selection.clone() };
+        let then = fingerprints(&baseline.desired(&selection));
+        let desired = project::resolve(project, &selection, &project.surroundings);
         let now = fingerprints(&desired);
         let changed = now.keys().chain(then.keys()).filter(|subject| now.get(subject) != then.get(subject)).cloned();
         let broken = desired
@@ -29,6 +37,21 @@ impl Workspace {
             .map(|app| (app.app.short_name().to_owned(), None));
         Ok(Changes(changed.chain(broken).collect()))
     }
+}
+
+/// The applications that are made of other text than before, or do not load. Only these need analysis.
+fn touched<'a>(baseline: &'a Baseline, now: &'a Project) -> impl Iterator<Item = &'a str> {
+    let comparable = baseline
+        .project
+        .as_ref()
+        .filter(|then| then.document.0 == now.document.0 && baseline.surroundings == now.surroundings);
+    let is_untouched = move |name: &str| {
+        comparable.and_then(|then| then.app(name)).zip(now.app(name)).is_some_and(|(then, now)| {
+            then.document.0 == now.document.0 && then.sources == now.sources && !has_errors(&now.diagnostics)
+        })
+    };
+    let apps = baseline.project.iter().chain([now]).flat_map(|project| &project.apps);
+    apps.map(|app| app.short_name()).filter(move |name| !is_untouched(name))
 }
 
 fn fingerprints(desired: &[DesiredApp]) -> BTreeMap<Subject, String> {

@@ -1,9 +1,11 @@
 //! Names the applications downstream of a job that restarts, resets or goes away.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use itertools::Itertools;
 
 use crate::plan::{Action, Checkpoint, DeploymentPlan, Plan, Step};
-use crate::project::{self, DesiredApp, Flow, Project, Selection, Surroundings};
+use crate::project::{DesiredApp, Flow, Project, Selection, Surroundings};
 use crate::sql::naming::table_name;
 
 /// Keeps a plan for a long chain of jobs from growing with the square of its length.
@@ -17,21 +19,31 @@ pub fn add(
     desired: &[DesiredApp],
     surroundings: &BTreeMap<String, Surroundings>,
 ) {
-    if !plan.deployments().any(disturbs) {
-        return;
-    }
-    let flows = if selection.apps.is_empty() {
-        Flow::of(desired)
-    } else {
-        Flow::of(&project::resolve(project, &Selection { apps: Default::default(), ..selection.clone() }, surroundings))
+    let wanted = desired.iter().flat_map(|app| &app.deployments);
+    let wanted: HashMap<_, _> = wanted.map(|job| ((job.app.short_name(), job.environment.as_str()), job)).collect();
+    let sinks = |plan: &DeploymentPlan| {
+        let former = plan.live.iter().flat_map(|live| &live.sinks).map(String::as_str);
+        let present = wanted.get(&(&plan.app, &plan.environment)).into_iter().flat_map(|job| job.sinks());
+        present.chain(former).map(table_name).collect::<BTreeSet<_>>()
     };
-    for deployment in plan.applications.iter_mut().flat_map(|app| &mut app.deployments).filter(|plan| disturbs(plan)) {
-        let Some(flow) = flows.get(&deployment.environment) else { continue };
-        let former =
-            deployment.live.iter().flat_map(|live| &live.sinks).filter_map(|topic| flow.topics.get(&table_name(topic)));
-        let downstream = flow.downstream_of(flow.written_by(&deployment.app).chain(former));
-        deployment.downstream =
-            downstream.filter(|app| *app != deployment.app).take(MAX_NAMED).map(str::to_owned).collect();
+    let disturbed = plan.applications.iter_mut().flat_map(|app| &mut app.deployments).filter(|plan| disturbs(plan));
+    let disturbed = disturbed.into_group_map_by(|plan| plan.environment.clone());
+    let is_whole_fleet = selection.apps.is_empty() && !disturbed.is_empty();
+    let mut whole = is_whole_fleet.then(|| Flow::of(desired));
+
+    for (environment, plans) in disturbed {
+        let flow = match &mut whole {
+            Some(flows) => flows.remove(&environment),
+            None => {
+                let topics = plans.iter().flat_map(|plan| sinks(plan)).collect();
+                Flow::behind(topics, MAX_NAMED, project, &environment, surroundings)
+            }
+        };
+        let Some(flow) = flow else { continue };
+        for plan in plans {
+            let downstream = flow.downstream_of(sinks(plan).into_iter().filter_map(|key| flow.topics.get(&key)));
+            plan.downstream = downstream.filter(|app| *app != plan.app).take(MAX_NAMED).map(str::to_owned).collect();
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! From a folder to a plan: the reads that the pure planner cannot do itself.
 
+mod baseline;
 mod changes;
 mod impact;
 mod live;
@@ -7,18 +8,17 @@ mod offline;
 mod previous;
 mod scripts;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 
 pub use self::live::Survey;
 pub use self::scripts::Scripts;
 use crate::diagnostic::{self, Diagnostic, Rejected, Rule};
 use crate::git::Git;
 use crate::project::tree::Folder;
-use crate::project::{self, Commit, DesiredApp, History, NoHistory, Project, Selection, Surroundings, Tree};
+use crate::project::{self, Commit, DesiredApp, History, NoHistory, Project, Selection, Tree};
 use crate::text::suggest;
 
 /// A project's files at one moment, and the history that they are part of.
@@ -111,35 +111,4 @@ fn check_apps(project: &Project, selection: &Selection, is_deployed: impl Fn(&st
     let diagnostic = diagnostic.maybe_hint(suggest(name, project.apps.iter().map(|app| app.short_name())));
     // It may be the very one whose manifest is broken.
     Err(Rejected(project.strays.iter().cloned().chain([diagnostic]).collect()))
-}
-
-/// An earlier state of the project, to compare with.
-struct Baseline {
-    /// `None` if the project did not exist yet.
-    project: Option<Project>,
-    desired: Vec<DesiredApp>,
-    surroundings: BTreeMap<String, Surroundings>,
-}
-
-impl Workspace {
-    fn baseline(&self, revision: &str, now: &Project, selection: &Selection) -> anyhow::Result<Baseline> {
-        let then = self.at(revision)?;
-        if matches!(then.tree.bytes(project::manifest::PROJECT_FILE), Err(project::tree::FileError::Missing)) {
-            return Ok(Baseline { project: None, desired: Vec::new(), surroundings: BTreeMap::new() });
-        }
-        let project = match then.load() {
-            Ok(project) => project,
-            Err(Rejected(errors)) => {
-                let cause = errors.first().map_or("", |error| &error.message);
-                bail!("there is nothing to compare with, because the project is broken at `{revision}`: {cause}")
-            }
-        };
-        // Learning the platform's topic pattern changes no script.
-        let mut surroundings = project.surroundings.clone();
-        for (name, then) in &mut surroundings {
-            then.pattern = then.pattern.take().or_else(|| now.surroundings.get(name)?.pattern.clone());
-        }
-        let desired = project::resolve(&project, selection, &surroundings);
-        Ok(Baseline { project: Some(project), desired, surroundings })
-    }
 }

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Baseline, Workspace, check_apps, check_environments, impact};
+use super::baseline::Baseline;
+use super::{Workspace, check_apps, check_environments, impact};
 use crate::observe::{Access, Live, Observed, ObservedApp, Readiness, Site, Source};
 use crate::plan::{self, Inputs, Overrides, Plan};
 use crate::platform::{
@@ -11,15 +12,15 @@ use crate::platform::{
 };
 use crate::project::manifest::{RunState, Visibility};
 use crate::project::{self, App, DesiredApp, DesiredDeployment, Need, Project, Selection};
+use crate::sql::Catalog;
 use crate::sql::naming::table_name;
-use crate::sql::{Catalog, Role};
 use crate::stamp::{self, Stamp};
 
 impl Workspace {
     pub fn diff(&self, revision: &str, selection: &Selection, overrides: Overrides) -> anyhow::Result<Plan> {
         let project = self.load()?;
         check_environments(&project, selection)?;
-        let baseline = self.baseline(revision, &project, selection)?;
+        let baseline = Baseline::at(self, revision, &project)?;
         check_apps(&project, selection, |name| baseline.project.as_ref().is_some_and(|then| then.app(name).is_some()))?;
         let mut desired = project::resolve(&project, selection, &project.surroundings);
         project::lint_flows(&project, &mut desired);
@@ -38,12 +39,13 @@ impl Workspace {
 
 fn as_deployed(baseline: &Baseline, project: &Project, selection: &Selection, desired: &[DesiredApp]) -> Observed {
     let mut applications: BTreeMap<String, ObservedApp> = BTreeMap::new();
+    let earlier = baseline.desired(selection);
     let mut before: BTreeMap<(&str, &str), &DesiredDeployment> = BTreeMap::new();
-    for DesiredApp { app, deployments } in &baseline.desired {
+    for DesiredApp { app, deployments } in &earlier {
         before.extend(deployments.iter().map(|then| ((app.short_name(), then.environment.as_str()), then)));
         let observed = ObservedApp {
             application: Some(application(app)),
-            deployments: deployments.iter().map(|then| (then.environment.clone(), live(then))).collect(),
+            deployments: deployments.iter().map(|then| (then.environment.clone(), Arc::new(live(then)))).collect(),
             other_deployments: app.manifest.environments.len().saturating_sub(deployments.len()),
             ..ObservedApp::default()
         };
@@ -133,12 +135,7 @@ fn live(then: &DesiredDeployment) -> Live {
         }),
         hash,
         previous: None,
-        sinks: then
-            .needs
-            .iter()
-            .filter(|need| need.role == Role::Produce)
-            .map(|need| need.topic.as_written().to_owned())
-            .collect(),
+        sinks: then.sinks().map(str::to_owned).collect(),
     }
 }
 

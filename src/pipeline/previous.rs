@@ -30,7 +30,7 @@ impl Workspace {
                 // The hash differs if the script was deployed with uncommitted changes.
                 let found =
                     resolved.iter().flat_map(|app| &app.deployments).find(|found| found.script.hash == previous.sql);
-                live.previous = found.map(|found| PreviousJob {
+                Arc::make_mut(live).previous = found.map(|found| PreviousJob {
                     script: Arc::clone(&found.script),
                     generate_tables: found.generate_tables(),
                 });

@@ -17,13 +17,14 @@ pub fn plan(
     observed: &ObservedApp,
     notices: &mut Vec<Diagnostic>,
 ) -> DeploymentPlan {
-    let live = observed.deployments.get(&wanted.environment);
+    let shared = observed.deployments.get(&wanted.environment);
+    let live = shared.map(Arc::as_ref);
     let nothing_read = Readiness::default();
     let readiness = observed.readiness.get(&wanted.environment).unwrap_or(&nothing_read);
     let mut plan = DeploymentPlan {
         app: wanted.app.short_name().to_owned(),
         environment: wanted.environment.clone(),
-        live: live.cloned(),
+        live: shared.cloned(),
         target: Some(target(inputs, wanted, live, readiness)),
         ..DeploymentPlan::default()
     };

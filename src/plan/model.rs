@@ -84,7 +84,7 @@ pub struct DeploymentPlan {
     pub app: String,
     pub environment: String,
     pub action: Action,
-    pub live: Option<Live>,
+    pub live: Option<Arc<Live>>,
     pub target: Option<Target>,
     /// What apply will do. Empty where the deployment is blocked or held.
     pub steps: Vec<Step>,
@@ -227,7 +227,7 @@ impl DeploymentPlan {
     }
 
     pub fn status(&self) -> Option<&Status> {
-        self.live.as_ref().map(Live::status)
+        self.live.as_deref().map(Live::status)
     }
 
     pub fn checkpoint(&self) -> Checkpoint {

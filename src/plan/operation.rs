@@ -1,5 +1,6 @@
 //! Start, stop, resume and reset by hand, for an incident. Git is not consulted.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -15,8 +16,9 @@ use crate::sql::{self, Catalog, Job};
 pub fn operation(inputs: Inputs, selection: &Selection, operation: Operation) -> Plan {
     let mut plan = inputs.empty_plan();
     let order = |environment: &str| inputs.project.manifest.environments.get_index_of(environment);
+    let declared: HashMap<&str, _> = inputs.desired.iter().map(|desired| (desired.app.short_name(), desired)).collect();
     for (name, observed) in inputs.observed.applications.iter().filter(|(name, _)| selection.has_app(name)) {
-        let desired = inputs.desired.iter().find(|desired| desired.app.short_name() == name);
+        let desired = declared.get(name.as_str());
         match observed {
             Err(_) if desired.is_none() && selection.apps.is_empty() => {}
             Err(error) => {
@@ -47,13 +49,13 @@ fn on_job(
     operation: Operation,
     app: &str,
     wanted: Option<&DesiredDeployment>,
-    live: &Live,
+    live: &Arc<Live>,
 ) -> DeploymentPlan {
     let environment = &live.deployment.environment;
     let mut plan = DeploymentPlan {
         app: app.to_owned(),
         environment: environment.clone(),
-        live: Some(live.clone()),
+        live: Some(Arc::clone(live)),
         ..DeploymentPlan::default()
     };
     let (name, status) = (plan.name(), live.status());

@@ -1,6 +1,7 @@
 //! Deletion, which has to be hard to do by accident.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::{Action, AppPlan, DeploymentPlan, Inputs, Plan, Step};
 use crate::diagnostic::{Diagnostic, Rule, has_errors};
@@ -32,7 +33,7 @@ pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
             }
             Err(_) => continue,
         };
-        let is_dropped = |(environment, live): &(&String, &Live)| {
+        let is_dropped = |(environment, live): &(&String, &Arc<Live>)| {
             live.belongs_to(inputs.project_name())
                 && environments.is_none_or(|wanted| !wanted.contains_key(*environment))
         };
@@ -66,7 +67,7 @@ pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
 pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Plan {
     let mut plan = inputs.empty_plan();
     for (name, observed) in inputs.observed.applications.iter().filter(|(name, _)| selection.has_app(name)) {
-        let desired = inputs.desired.iter().find(|desired| desired.app.short_name() == name);
+        let declared = inputs.project.app(name);
         let observed = match observed {
             Ok(observed) => observed,
             Err(error) => {
@@ -75,7 +76,7 @@ pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Pla
                 continue;
             }
         };
-        let delete = |(environment, live): (&String, &Live)| {
+        let delete = |(environment, live): (&String, &Arc<Live>)| {
             let mut deletion = deletion(name, live);
             let owner = live.stamp.as_ref().map(|stamp| &stamp.project).filter(|owner| *owner != inputs.project_name());
             if let Some(owner) = owner.filter(|_| !inputs.overrides.take_over) {
@@ -83,8 +84,8 @@ pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Pla
                     Rule::OtherProject,
                     format!("{} belongs to the project `{owner}`", deletion.name()),
                 ));
-            } else if desired
-                .and_then(|desired| desired.app.manifest.environments.get(environment))
+            } else if declared
+                .and_then(|app| app.manifest.environments.get(environment))
                 .is_some_and(|manifest| manifest.hold)
             {
                 let message = format!("{} has `hold: true`", deletion.name());
@@ -94,7 +95,7 @@ pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Pla
         };
         let deletions: Vec<DeploymentPlan> = observed.deployments.iter().map(delete).collect();
         let is_ours = observed.application.as_ref().is_some_and(|found| found.is_flink)
-            && (desired.is_some() || !deletions.is_empty());
+            && (declared.is_some() || !deletions.is_empty());
         if is_ours {
             plan.applications.push(app_removal(name, observed, deletions, selection.environments.is_empty()));
         }
@@ -102,13 +103,13 @@ pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Pla
     plan
 }
 
-fn deletion(app: &str, live: &Live) -> DeploymentPlan {
+fn deletion(app: &str, live: &Arc<Live>) -> DeploymentPlan {
     let mut plan = DeploymentPlan {
         app: app.to_owned(),
         environment: live.deployment.environment.clone(),
         action: Action::Delete,
         steps: if live.status().is_at_rest() { vec![Step::Delete] } else { vec![Step::Stop, Step::Delete] },
-        live: Some(live.clone()),
+        live: Some(Arc::clone(live)),
         ..DeploymentPlan::default()
     };
     if live.status().phase() == Phase::Unknown {

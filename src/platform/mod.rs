@@ -30,6 +30,7 @@ use crate::http::Transport;
 
 pub struct Client {
     session: Session,
+    parallelism: usize,
     /// Version 16 lacks the search for grants that 17 prefers.
     lacks_grant_summaries: AtomicBool,
 }
@@ -44,8 +45,13 @@ impl Client {
     ) -> Self {
         Self {
             session: Session::new(connection, transport, parallelism, trace),
+            parallelism,
             lacks_grant_summaries: AtomicBool::new(false),
         }
+    }
+
+    pub fn parallelism(&self) -> usize {
+        self.parallelism
     }
 
     /// The tenant and where it is.

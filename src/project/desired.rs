@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::load::{App, Project};
 use super::manifest::{DeploymentManifest, EnvironmentManifest, OnIncompatible};
-use super::render::{Scope, SourceMap, render};
+use super::render::{Rendered, Scope, SourceMap, render};
 use super::selection::Selection;
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::source::{Location, Span};
@@ -16,10 +16,16 @@ use crate::sql::{self, Catalog, Endpoint, Finding, Role, Script};
 use crate::{secrets, text};
 
 /// What is known about one environment beyond the manifests.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Surroundings {
     pub pattern: Option<TopicPattern>,
     pub catalog: Catalog,
+}
+
+impl Surroundings {
+    pub(super) fn pattern_or_stand_in(&self, environment: &str) -> TopicPattern {
+        self.pattern.clone().unwrap_or_else(|| TopicPattern::stand_in(environment))
+    }
 }
 
 pub struct DesiredApp {
@@ -98,6 +104,11 @@ impl DesiredDeployment {
         self.manifest().generate_tables.unwrap_or(self.app.manifest.generate_tables)
     }
 
+    /// The topics that it writes.
+    pub fn sinks(&self) -> impl Iterator<Item = &str> {
+        self.needs.iter().filter(|need| need.role == Role::Produce).map(|need| need.topic.as_written())
+    }
+
     /// The statements that the platform puts before the script.
     pub fn generated_tables(&self, catalog: &Catalog) -> anyhow::Result<String> {
         let undeclared = self.script.uses.iter().filter_map(|usage| {
@@ -151,6 +162,14 @@ pub fn resolve(
         .collect()
 }
 
+/// `None` if `app` is not deployed in `environment`.
+pub(super) fn render_in(project: &Project, app: &App, environment: &str, pattern: &TopicPattern) -> Option<Rendered> {
+    let own = &app.manifest.environments.get(environment)?.vars;
+    let variables = [own, &app.manifest.vars, &project.manifest.environments.get(environment)?.vars];
+    let files = app.sources.get(environment).map(Vec::as_slice).unwrap_or_default();
+    Some(render(files, &Scope { environment, variables: &variables, pattern }))
+}
+
 impl DesiredDeployment {
     /// The same deployment, checked against other surroundings.
     pub fn checked_in(&self, project: &Project, surroundings: Surroundings) -> Option<Self> {
@@ -172,10 +191,9 @@ impl Resolver<'_> {
         let manifest = app.manifest.environments.get(name)?;
         let unknown = Surroundings::default();
         let surroundings = self.surroundings.get(name).unwrap_or(&unknown);
-        let pattern = surroundings.pattern.clone().unwrap_or_else(|| TopicPattern::stand_in(name));
-        let variables = [&manifest.vars, &app.manifest.vars, &environment.vars];
+        let pattern = surroundings.pattern_or_stand_in(name);
         let files = app.sources.get(name).map(Vec::as_slice).unwrap_or_default();
-        let rendered = render(files, &Scope { environment: name, variables: &variables, pattern: &pattern });
+        let rendered = render_in(self.project, app, name, &pattern)?;
         secrets::remember_options(&rendered.text);
 
         let generate_tables = manifest.generate_tables.unwrap_or(app.manifest.generate_tables);
@@ -204,6 +222,12 @@ impl Resolver<'_> {
         deployment.needs = needs(&deployment, surroundings, &mut findings);
         if !is_whole {
             findings.retain(Finding::holds_despite_holes);
+        }
+        // The mistake in the manifest may be a `generateTables` that was not understood.
+        let is_misread =
+            |found: &Diagnostic| matches!(found.rule, Rule::InvalidYaml | Rule::InvalidValue | Rule::UnknownKey);
+        if !generate_tables && app.diagnostics.iter().any(is_misread) {
+            findings.retain(|finding| finding.rule != Rule::UnknownTable);
         }
         findings.retain(|finding| !self.project.allowed.contains(&finding.rule) && !script.overrules(finding));
         deployment.diagnostics.extend(findings.iter().map(|finding| place(finding, &deployment.map)));

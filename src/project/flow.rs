@@ -1,8 +1,14 @@
 //! How records flow between a project's jobs, through the topics that they share.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use super::desired::DesiredApp;
+use aho_corasick::AhoCorasick;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::desired::{DesiredApp, Surroundings, render_in, resolve};
+use super::load::{App, Project};
+use super::selection::Selection;
 use crate::sql::Role;
 use crate::sql::naming::table_name;
 
@@ -45,13 +51,45 @@ impl Flow {
         flows
     }
 
+    /// The part of one environment's flow that lies up to `depth` jobs behind `topics`.
+    ///
+    /// A job can only read a topic that it mentions, so the other scripts need no analysis.
+    pub fn behind(
+        mut topics: BTreeSet<String>,
+        depth: usize,
+        project: &Project,
+        environment: &str,
+        surroundings: &BTreeMap<String, Surroundings>,
+    ) -> Option<Self> {
+        let pattern = surroundings.get(environment)?.pattern_or_stand_in(environment);
+        let mentions = |app: &App| {
+            let script = render_in(project, app, environment, &pattern)?.text;
+            Some(table_name(&(script + &app.manifest.topics.consume.join(" "))))
+        };
+        let mut unvisited: Vec<_> =
+            project.apps.par_iter().filter_map(|app| Some((app.short_name(), mentions(app)?))).collect();
+        let mut visited = Vec::new();
+        for _ in 0..depth {
+            let search = AhoCorasick::new(topics.iter().map(|topic| table_name(topic))).ok()?;
+            let found = unvisited.extract_if(.., |(_, mentions)| search.is_match(mentions.as_str()));
+            let apps: BTreeSet<String> = found.map(|(app, _)| app.to_owned()).collect();
+            if apps.is_empty() {
+                break;
+            }
+            let next = resolve(project, &Selection { apps, environments: [environment.into()].into() }, surroundings);
+            topics = next.iter().flat_map(|app| &app.deployments).flat_map(|job| job.sinks()).map_into().collect();
+            visited.extend(next);
+        }
+        Self::of(&visited).remove(environment)
+    }
+
     pub fn written_by(&self, app: &str) -> impl Iterator<Item = &Topic> {
         self.written.get(app).into_iter().flatten().filter_map(|key| self.topics.get(key))
     }
 
     /// The applications that read these topics, or read what such an application writes. The nearest come first.
     pub fn downstream_of<'a>(&'a self, topics: impl IntoIterator<Item = &'a Topic>) -> impl Iterator<Item = &'a str> {
-        let mut queue: std::collections::VecDeque<_> = topics.into_iter().map(|topic| topic.readers.iter()).collect();
+        let mut queue: VecDeque<_> = topics.into_iter().map(|topic| topic.readers.iter()).collect();
         let (mut seen_apps, mut seen_topics) = (BTreeSet::new(), BTreeSet::new());
         std::iter::from_fn(move || {
             loop {

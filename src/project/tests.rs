@@ -89,6 +89,12 @@ fn a_byte_order_mark_and_crlf_change_nothing() {
 }
 
 #[test]
+fn a_mistyped_generate_tables_is_the_only_error() {
+    assert_eq!(errors_of_app(&APP.replace("generateTables", "generateTable")), ["unknown-key job/app.yaml:6:1"]);
+    assert_eq!(errors_of_app(&APP.replace("true", "please")), ["invalid-value job/app.yaml:6:17"]);
+}
+
+#[test]
 fn a_special_space_is_pointed_at_where_it_is_the_cause() {
     for (typed, pasted, place) in
         [("owner: ", "owner:\u{a0}", "4:7"), ("  dev", "\u{a0}\u{a0}dev", "8:1"), ("true", "true\u{2009}", "6:21")]
@@ -204,5 +210,31 @@ fn mutated_yaml_never_panics() {
             !script.is_empty() || !errors.is_empty() || !text.contains("dev: {}"),
             "{text:?} gave neither a script nor an error"
         );
+    }
+}
+
+#[test]
+fn the_flow_behind_a_topic_is_that_part_of_the_whole_flow() {
+    let mut rng = Rng::with_seed(5);
+    for _ in 0..20 {
+        let mut tree = BTreeMap::from([("flinkform.yaml".to_owned(), PROJECT.to_owned())]);
+        for number in 0..15 {
+            let [source, sink, listed] = [0; 3].map(|_| rng.usize(..25));
+            let topics = if rng.bool() { format!("topics: {{consume: [t-{listed}]}}\n") } else { String::new() };
+            let manifest = APP.replace(": job\n", &format!(": job{number}\n")).replace("Job", &format!("Job {number}"));
+            tree.insert(format!("apps/{number}/app.yaml"), format!("{manifest}{topics}vars: {{n: {source}}}\n"));
+            let declared = "CREATE TEMPORARY TABLE a (n INT) WITH ('connector' = 'kafka', 'topic' = 'dev-t-${n}');";
+            let script = match rng.bool() {
+                true => format!("{declared} INSERT INTO t_{sink} SELECT n FROM a;"),
+                false => format!("INSERT INTO t_{sink} SELECT n FROM `t_${{n}}`;"),
+            };
+            tree.insert(format!("apps/{number}/job.sql"), script);
+        }
+        let project = load(&tree, &NoHistory).unwrap();
+        let whole = &Flow::of(&resolve(&project, &Selection::default(), &project.surroundings))["dev"];
+        for (key, topic) in whole.topics.iter().filter(|(_, topic)| !topic.readers.is_empty()).take(3) {
+            let part = Flow::behind([key.clone()].into(), 15, &project, "dev", &project.surroundings).unwrap();
+            assert!(part.downstream_of([&part.topics[key]]).eq(whole.downstream_of([topic])), "{key} in {tree:#?}");
+        }
     }
 }

@@ -1,7 +1,9 @@
 //! What the sandbox remembers. The serialised form is stored in users' projects.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::job::Job;
@@ -87,10 +89,36 @@ pub struct Records {
     pub schemas: BTreeMap<String, String>,
     /// The application's uid, by each of its [`Application::keys`].
     index: HashMap<String, String>,
+    /// Since the last change, so that a page of a large fleet's grants does not go through all of them.
+    grant_searches: HashMap<GrantSearch, GrantPlaces>,
+}
+
+/// What is left out matches all.
+#[derive(PartialEq, Eq, Hash)]
+pub struct GrantSearch {
+    pub application: Option<String>,
+    pub environment: Option<String>,
+    pub topic: Option<String>,
+    pub produces: Option<bool>,
+    /// In upper case.
+    pub statuses: Vec<String>,
+}
+
+/// The uid of each grant's application, and its position there.
+type GrantPlaces = Arc<[(String, usize)]>;
+
+impl GrantSearch {
+    fn matches(&self, grant: &Grant) -> bool {
+        self.environment.as_ref().is_none_or(|name| *name == grant.environment)
+            && self.topic.as_ref().is_none_or(|name| *name == grant.topic)
+            && self.produces.is_none_or(|produces| produces == grant.produces)
+            && (self.statuses.is_empty() || self.statuses.contains(&format!("{:?}", grant.status).to_uppercase()))
+    }
 }
 
 impl Records {
     pub fn apply(&mut self, change: Change) {
+        self.grant_searches.clear();
         match change {
             Change::Application(application) => {
                 self.forget(&application.uid);
@@ -121,6 +149,20 @@ impl Records {
             .flat_map(|kind| self.named(kind).values().map(move |name| Change::Named(kind, name.clone())));
         let schemas = self.schemas.iter().map(|(uid, body)| Change::Schema(uid.clone(), body.clone()));
         named.chain(schemas).chain(self.applications.values().cloned().map(Change::Application))
+    }
+
+    pub fn search_grants(&mut self, search: GrantSearch) -> GrantPlaces {
+        let find = |search: &GrantSearch| {
+            let applications: Vec<&Application> = match &search.application {
+                Some(uid) => self.applications.get(uid).into_iter().collect(),
+                None => self.applications.values().collect(),
+            };
+            let places = applications.into_iter().flat_map(|Application { uid, grants, .. }| {
+                grants.iter().positions(|grant| search.matches(grant)).map(|at| (uid.clone(), at))
+            });
+            places.collect()
+        };
+        Arc::clone(self.grant_searches.entry(search).or_insert_with_key(find))
     }
 
     /// The application whose `field` has this value, ignoring case, or that has this `deployment` or `grant`.

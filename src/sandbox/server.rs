@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use axum::body::{Body, Bytes};
@@ -114,13 +114,14 @@ async fn handle(
     url.set_path(uri.path());
     url.set_query(uri.query());
     let request = api::Request::new(method.as_str(), url, &headers, body.into());
-    let arrived = tokio::time::Instant::now();
+    let arrived = Instant::now();
     let (reaction, latency) = {
         let mut platform = server.platform.lock().unwrap_or_else(PoisonError::into_inner);
         (platform.react(&request), platform.config.timing.latency.0)
     };
     if !latency.is_zero() {
-        tokio::time::sleep_until(arrived + latency).await;
+        // Tokio's timer rounds up, which would add a tenth to a latency of 20 ms.
+        _ = tokio::task::spawn_blocking(move || std::thread::sleep(latency.saturating_sub(arrived.elapsed()))).await;
     }
     match reaction {
         Reaction::Reply(api::Response { status, header, body }) => {

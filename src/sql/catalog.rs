@@ -43,7 +43,7 @@ pub struct TopicSchema {
 pub type Topics = BTreeMap<String, Arc<TopicSchema>>;
 
 /// The topics whose types are known.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Catalog {
     topics: Topics,
     by_table: BTreeMap<String, Vec<String>>,

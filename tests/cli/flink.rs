@@ -4,18 +4,6 @@ use crate::harness::{LARGE_ORDERS, Project};
 
 const LIMIT_TEST: &str = "apps/large_orders/limit.test.yaml";
 
-/// Uses the Flink that `flinkform test --install-flink` has put in the user's cache.
-fn with_flink(mut project: Project) -> Project {
-    for (name, value) in std::env::vars()
-        .filter(|(name, _)| ["HOME", "XDG_CACHE_HOME", "FLINK_HOME", "JAVA_HOME"].contains(&name.as_str()))
-    {
-        project.set(&name, value);
-    }
-    std::fs::create_dir(project.scratch("tmp")).unwrap();
-    project.set("TMPDIR", project.scratch("tmp").display());
-    project
-}
-
 #[test]
 fn what_is_missing_or_wrong_is_named_before_flink_runs() {
     let mut project = Project::example();
@@ -33,7 +21,7 @@ fn what_is_missing_or_wrong_is_named_before_flink_runs() {
 #[test]
 #[ignore = "needs Java and Flink"]
 fn the_examples_pass_and_a_wrong_expectation_fails_until_updated() {
-    let project = with_flink(Project::example());
+    let project = Project::example().with_flink();
     project.edit(
         LIMIT_TEST,
         "expect:\n  large_orders:\n",
@@ -91,7 +79,7 @@ expect:
 #[test]
 #[ignore = "needs Java and Flink"]
 fn tables_keep_their_meaning_and_flinks_errors_point_into_the_script() {
-    let project = with_flink(Project::empty());
+    let project = Project::empty().with_flink();
     project.run("init").exits(0);
     for name in ["rich", "crash", "refused"] {
         project.run(&format!("init app {name}")).exits(0);

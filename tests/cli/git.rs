@@ -31,6 +31,31 @@ fn ref_reads_a_commit_and_base_leaves_out_what_git_did_not_change() {
 }
 
 #[test]
+fn base_follows_shared_files_variables_removals_and_errors() {
+    let planned = |change: &dyn Fn(&Project)| {
+        let project = Project::deployed();
+        change(&project);
+        let plan = project.run("plan --sandbox --base HEAD --env prod --format json").json();
+        let rows = plan["deployments"].as_array().unwrap().iter();
+        rows.map(|row| row["app"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(planned(&|project| project.append(LARGE_ORDERS, "-- a remark\n")), "");
+    assert_eq!(
+        planned(&|project| project.edit("flinkform.yaml", "min_amount: 100", "min_amount: 200")),
+        "large_orders"
+    );
+    assert_eq!(
+        planned(&|project| project.edit("tables/paid_orders.sql", "'30'", "'40'")),
+        "merchant_revenue paid_orders"
+    );
+    assert_eq!(planned(&|project| drop(project.git("rm -q -r apps/payment_router"))), "payment_router");
+
+    let project = Project::deployed();
+    project.edit("topic-schemas/prod/orders.avsc", "customer_id", "customer");
+    project.run("plan --sandbox --base HEAD --format json").says("\"large_orders\"");
+}
+
+#[test]
 fn sql_revision_holds_an_environment_back_until_it_is_promoted() {
     let project = Project::deployed();
     project.git("tag v1");

@@ -68,6 +68,15 @@ impl Project {
         project
     }
 
+    /// Uses the Flink that `flinkform test --install-flink` has put in the user's cache.
+    pub fn with_flink(mut self) -> Self {
+        let inherited = ["HOME", "XDG_CACHE_HOME", "FLINK_HOME", "JAVA_HOME"];
+        self.variables.extend(std::env::vars().filter(|(name, _)| inherited.contains(&name.as_str())));
+        std::fs::create_dir(self.scratch("tmp")).unwrap();
+        self.set("TMPDIR", self.scratch("tmp").display());
+        self
+    }
+
     pub fn scratch(&self, name: &str) -> PathBuf {
         self.root.path().join(name)
     }

@@ -10,5 +10,6 @@ mod git;
 mod harness;
 mod import;
 mod input;
+mod manual;
 mod mock_forge;
 mod operate;

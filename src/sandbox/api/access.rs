@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Answer, Request, Response, entity, not_found, ok, refused, text};
 use crate::sandbox::Platform;
-use crate::sandbox::records::{Application, Change, Credential, Grant, GrantStatus, Kind};
+use crate::sandbox::records::{Application, Change, Credential, Grant, GrantSearch, GrantStatus, Kind};
 use crate::text::random_hex;
 
 pub const SASL: &str = "SCRAM_SHA_512";
@@ -114,32 +114,19 @@ impl Platform {
 
     fn search_grants(&mut self, request: &Request, inline: bool) -> Answer {
         let name = |kind, key| request.query(key).map(|uid| self.name_of(kind, &uid).unwrap_or_default());
-        let (environment, topic, access) =
-            (name(Kind::Environment, "environmentId"), name(Kind::Topic, "streamId"), request.query("accessType"));
-        let statuses: Vec<String> =
-            request.url.query_pairs().filter(|(key, _)| key == "statuses").map(|(_, status)| status.into()).collect();
-        let matches = |grant: &Grant| {
-            environment.as_ref().is_none_or(|name| *name == grant.environment)
-                && topic.as_ref().is_none_or(|name| *name == grant.topic)
-                && access.as_ref().is_none_or(|access| (access == "PRODUCER") == grant.produces)
-                && (statuses.is_empty() || statuses.contains(&format!("{:?}", grant.status).to_uppercase()))
+        let statuses = request.url.query_pairs().filter(|(key, _)| key == "statuses");
+        let search = GrantSearch {
+            application: request.query("applicationId"),
+            environment: name(Kind::Environment, "environmentId"),
+            topic: name(Kind::Topic, "streamId"),
+            produces: request.query("accessType").map(|access| access == "PRODUCER"),
+            statuses: statuses.map(|(_, status)| status.into()).collect(),
         };
-        let applications: Vec<&Application> = match request.query("applicationId") {
-            Some(uid) => self.records.applications.get(&uid).into_iter().collect(),
-            None => self.records.applications.values().collect(),
-        };
-        let rows = applications.into_iter().flat_map(|application| {
-            application
-                .grants
-                .iter()
-                .enumerate()
-                .filter(|(_, grant)| matches(grant))
-                .map(|(at, _)| (application.uid.clone(), at))
-        });
+        let places = self.records.search_grants(search);
         let collection = if inline { "applicationAccessGrantResponses" } else { "application_access_grants" };
-        self.page(request, collection, rows.collect(), |platform, (uid, at)| {
-            let application = &platform.records.applications[&uid];
-            grant_view(application, &application.grants[at], inline)
+        self.page(request, collection, places.iter().collect(), |platform, (uid, at)| {
+            let application = &platform.records.applications[uid];
+            grant_view(application, &application.grants[*at], inline)
         })
     }
 }

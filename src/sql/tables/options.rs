@@ -36,24 +36,21 @@ pub fn is_positive_duration(text: &str) -> Option<bool> {
 pub fn check_value(option: &TableOption, expected: Value) -> Option<Finding> {
     let text = option.value.text.as_str();
     let among = |choices: &[&str]| suggest(text, choices.iter().copied()).unwrap_or_default();
-    let (is_valid, hint) = match expected {
-        Value::Text => return None,
-        Value::Flag => (
-            ["true", "false"].iter().any(|flag| text.trim().eq_ignore_ascii_case(flag)),
-            "write 'true' or 'false'".to_owned(),
-        ),
-        Value::Integer => (text.trim().parse::<i64>().is_ok(), "write a whole number".to_owned()),
-        Value::Duration => {
-            (is_positive_duration(text).is_some(), "write a duration such as '30 s' or '5 min'".to_owned())
+    let hint = match expected {
+        Value::Flag if !["true", "false"].iter().any(|flag| text.trim().eq_ignore_ascii_case(flag)) => {
+            "write 'true' or 'false'".to_owned()
         }
-        Value::Character => (text.chars().count() == 1 || text.starts_with('\\'), "write one character".to_owned()),
-        Value::OneOf(choices) => (choices.iter().any(|choice| choice.eq_ignore_ascii_case(text)), among(choices)),
-        Value::Exactly(choices) => (choices.contains(&text), among(choices)),
+        Value::Integer if text.trim().parse::<i64>().is_err() => "write a whole number".to_owned(),
+        Value::Duration if is_positive_duration(text).is_none() => {
+            "write a duration such as '30 s' or '5 min'".to_owned()
+        }
+        Value::Character if text.chars().count() != 1 && !text.starts_with('\\') => "write one character".to_owned(),
+        Value::OneOf(choices) if !choices.iter().any(|choice| choice.eq_ignore_ascii_case(text)) => among(choices),
+        Value::Exactly(choices) if !choices.contains(&text) => among(choices),
+        _ => return None,
     };
-    (!is_valid).then(|| {
-        Finding::new(Rule::InvalidOption, option.value.span, format!("'{text}' is no value for `{}`", option.key.text))
-            .hint(hint)
-    })
+    let message = format!("'{text}' is no value for `{}`", option.key.text);
+    Some(Finding::new(Rule::InvalidOption, option.value.span, message).hint(hint))
 }
 
 /// A misspelling is an error. Anything else may be an option that only the platform's Flink has.

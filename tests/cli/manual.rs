@@ -1,0 +1,66 @@
+//! The manual's shell blocks, each run against the example as deployed.
+
+use crate::harness::{BINARY, Output, Project, source};
+
+/// The `flinkform` lines of each block, without their comments.
+fn blocks() -> Vec<Vec<String>> {
+    let pages = std::fs::read_dir(source("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let text: String = pages.chain([source("README.md")]).map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    let commands = |block: &str| {
+        let lines = block.lines().filter_map(|line| line.split('#').next()).map(str::trim);
+        lines.filter(|line| line.starts_with("flinkform ")).map(str::to_owned).collect()
+    };
+    text.split("```").filter_map(|block| block.strip_prefix("sh\n")).map(commands).collect()
+}
+
+fn needs_flink(line: &str) -> bool {
+    line.starts_with("flinkform test") || line.contains("--flink")
+}
+
+/// `operate` tests these, and ends them with a signal.
+fn never_ends(line: &str) -> bool {
+    ["watch", "--follow", "--listen"].iter().any(|word| line.contains(word))
+}
+
+/// Returns how many lines it ran.
+fn run_each_block(is_chosen: impl Fn(&str) -> bool) -> usize {
+    let mut count = 0;
+    for mut block in blocks() {
+        block.retain(|line| is_chosen(line));
+        if block.is_empty() {
+            continue;
+        }
+        let mut project = Project::example();
+        if block.iter().any(|line| needs_flink(line)) {
+            project = project.with_flink();
+        }
+        project.append("sandbox.yaml", "metrics: true\ntiming: {start: 0s, stop: 0s}\n");
+        project.write("job.sql", project.run("render --app paid_orders --env dev").exits(0).stdout);
+        std::fs::create_dir(project.folder.join(".schemas")).unwrap();
+        project.commit();
+        project.git("tag v1.4.0");
+        let _server = project.serve();
+        project.run("apply --auto-approve").exits(0);
+        project.set("BINARY", BINARY);
+        for line in block {
+            let asks = ["flinkform apply", "flinkform reset"].iter().any(|command| line.starts_with(command));
+            let answer = if asks && !line.contains("--auto-approve") { " --auto-approve" } else { "" };
+            let script = format!("\"$BINARY\"{}{answer}", line.trim_start_matches("flinkform"));
+            let output = Output::of(project.command("sh").args(["-c", &script]));
+            assert_eq!(output.code, Some(0), "{line}\n{}", output.all());
+            count += 1;
+        }
+    }
+    count
+}
+
+#[test]
+fn the_commands_in_the_manual_run() {
+    assert!(run_each_block(|line| !needs_flink(line) && !never_ends(line)) > 30);
+}
+
+#[test]
+#[ignore = "needs Java and Flink"]
+fn the_commands_in_the_manual_run_flink() {
+    assert!(run_each_block(needs_flink) > 3);
+}
