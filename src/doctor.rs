@@ -119,12 +119,11 @@ impl Examination {
             self.note(check, Level::Ok, format!("{approval}; its clusters can be listed once an application exists"));
             return None;
         };
-        match Cluster::choose(
-            &self.take(check, client.clusters(&application.uid, &environment.uid).await)?,
-            manifest.flink_cluster.as_deref(),
-        ) {
+        let clusters = self.take(check, client.clusters(&application.uid, &environment.uid).await)?;
+        let is_left_open = manifest.flink_cluster.is_none() && clusters.iter().any(|found| found.ineligible.is_none());
+        match Cluster::choose(&clusters, manifest.flink_cluster.as_deref()) {
             Ok(cluster) => self.note(check, Level::Ok, format!("new jobs go to `{}`; {approval}", cluster.name)),
-            Err(problem) if problem.starts_with("several") => {
+            Err(problem) if is_left_open => {
                 self.note(check, Level::Warning, format!("{problem}; a new deployment needs it"))
             }
             Err(problem) => self.note(

@@ -1,4 +1,4 @@
-//! The one place where requests leave the process.
+//! The HTTP transport of the clients for the platform and the forges.
 
 use std::path::Path;
 use std::time::Duration;

@@ -18,7 +18,15 @@ const GAP: &str = r"(?:\s|/\*(?s:.*?)\*/|(?:--|//)[^\n]*\n)*";
 static KNOWN: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
 
 static SQL_OPTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(&format!(r"'[\w.-]*{SECRET_KEY}[\w.-]*'{GAP}={GAP}'((?:[^']|'')+)")));
+    LazyLock::new(|| pattern(&format!(r"'(?<key>[\w.-]*{SECRET_KEY}[\w.-]*)'{GAP}={GAP}'((?:[^']|'')+)")));
+
+static YAML_VALUE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r#"{SECRET_KEY}s?["']?[ \t]*:[ \t]+("[^"\n]*"|'[^'\n]*'|[^\s,{{}}][^,}}\n]*)"#)));
+
+static SECRET_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_KEY}s?$")));
+
+/// The values of options such as `credentials.source` are ordinary words, which must not be masked elsewhere.
+const ABOUT_A_SECRET: [&str; 5] = ["type", "source", "url", "location", "class"];
 
 static LABELLED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
@@ -43,25 +51,34 @@ pub fn remember(secret: &str) {
 
 /// Remembers the secret options of a script, since a server may quote them without their keys.
 pub fn remember_options(sql: &str) {
-    for range in captured(&SQL_OPTION, sql) {
-        remember(&sql[range]);
+    let options = SQL_OPTION.captures_iter(sql);
+    let secret = options.filter(|option| !ABOUT_A_SECRET.iter().any(|ending| option["key"].ends_with(ending)));
+    secret.for_each(|option| remember(&option[2]));
+}
+
+/// Remembers a variable's value if its name says that it is a secret.
+pub fn remember_variable(name: &str, value: &str) {
+    if SECRET_VARIABLE.is_match(name) {
+        remember(value);
     }
 }
 
 /// `text` with each secret replaced by `***`.
 pub fn redact(text: &str) -> String {
-    replace(text, |_| "***".to_owned())
+    replace(text, None, |_| "***".to_owned())
 }
 
-/// Like [`redact`], but byte offsets and line numbers stay valid.
-pub fn blank_out(text: &str) -> String {
-    replace(text, |secret| secret.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect())
+/// Like [`redact`] for a file, but byte offsets and line numbers stay valid.
+pub fn blank_out(path: &str, text: &str) -> String {
+    replace(text, path.ends_with(".yaml").then(|| &*YAML_VALUE), |secret| {
+        secret.bytes().map(|byte| if byte == b'\n' { '\n' } else { '*' }).collect()
+    })
 }
 
-fn replace(text: &str, mask: impl Fn(&str) -> String) -> String {
+fn replace(text: &str, own_label: Option<&Regex>, mask: impl Fn(&str) -> String) -> String {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
     let by_value = known.iter().flat_map(|secret| text.match_indices(secret).map(|(at, found)| at..at + found.len()));
-    let by_label = LABELLED.iter().chain([&*SQL_OPTION]).flat_map(|label| captured(label, text));
+    let by_label = LABELLED.iter().chain([&*SQL_OPTION]).chain(own_label).flat_map(|label| captured(label, text));
     let mut secrets: Vec<Range<usize>> = by_value.chain(by_label).collect();
     secrets.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
 
@@ -78,8 +95,9 @@ fn replace(text: &str, mask: impl Fn(&str) -> String) -> String {
     masked + &text[done..]
 }
 
+/// The secret is each pattern's last group.
 fn captured<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-    pattern.captures_iter(text).filter_map(|found| Some(found.get(1)?.range()))
+    pattern.captures_iter(text).filter_map(|found| Some(found.get(found.len() - 1)?.range()))
 }
 
 #[cfg(test)]
@@ -103,6 +121,14 @@ mod tests {
     #[test]
     fn an_option_is_masked_when_quoted_without_its_key() {
         remember_options("WITH ('x.secret' = 'hunter2-hunter2')");
-        assert_eq!(blank_out("bad value hunter2-hunter2!"), "bad value ***************!");
+        assert_eq!(blank_out("job.sql", "bad value hunter2-hunter2!"), "bad value ***************!");
+        remember_options("WITH ('x.token.type' = 'an-ordinary-word')");
+        assert_eq!(redact("an-ordinary-word"), "an-ordinary-word");
+    }
+
+    #[test]
+    fn a_value_in_yaml_is_masked_by_its_key() {
+        let yaml = "a: {db_password: x y, b: 1}\napi_key: 'c, d'\ntoken_topic: e\n";
+        assert_eq!(blank_out("app.yaml", yaml), "a: {db_password: ***, b: 1}\napi_key: ******\ntoken_topic: e\n");
     }
 }

@@ -91,7 +91,7 @@ impl Job<'_> {
         let brings_up = matches!(operation, Operation::Start | Operation::Resume);
         let send = async || {
             let Err(error) = self.client.operate(&self.uid, operation).await else { return Ok(()) };
-            let is_early = brings_up && error.message.contains("Invalid action") && started.elapsed() < ORDER_LAG;
+            let is_early = brings_up && error.says_action_is_invalid() && started.elapsed() < ORDER_LAG;
             match error.kind {
                 // The lost order worked, and the status is slow to show it.
                 ErrorKind::Refused if was_uncertain.get() => Ok(()),
@@ -117,7 +117,7 @@ impl Job<'_> {
             match self.order(Operation::Stop).await {
                 // A failing job may have failed for good just now, which stops it too.
                 Err(Trouble::Platform(error)) if error.kind == ErrorKind::Refused => {
-                    let has_failed = error.message.contains("FAILED") || self.look().await?.status == Status::Failed;
+                    let has_failed = error.says_job_has_failed() || self.look().await?.status == Status::Failed;
                     if !has_failed {
                         return Err(Trouble::Interference(format!("it could not be stopped: {error}")));
                     }
@@ -173,11 +173,9 @@ impl Job<'_> {
         let is_gone = async || Ok(self.stored().await?.is_none());
         // The platform goes on refusing for a while after the job reads Stopped.
         let send = async || {
-            self.client.delete_deployment(&self.uid).await.map_err(|error| {
-                match error.message.contains("not terminal") {
-                    true => Error { kind: ErrorKind::NotNow, ..error },
-                    false => error,
-                }
+            self.client.delete_deployment(&self.uid).await.map_err(|error| match error.says_job_is_not_at_rest() {
+                true => Error { kind: ErrorKind::NotNow, ..error },
+                false => error,
             })
         };
         write_once(self.patience(), FIRST_PAUSE, send, is_gone).await
@@ -213,7 +211,7 @@ impl Job<'_> {
         };
         let restarts_before = self.health.restarts;
         self.health = poll(self.settings.timeout, look).await?.ok_or_else(|| self.timed_out("come up"))?;
-        self.verdict(restarts_before.filter(|before| Some(*before) < self.health.restarts))
+        self.check_healthy(restarts_before)
     }
 
     /// Watches the job stay Running, only briefly once the run `is_interrupted`.
@@ -223,13 +221,13 @@ impl Job<'_> {
         while started.elapsed() < self.settings.settle && !(is_interrupted() && started.elapsed() >= HURRIED_SETTLE) {
             sleep(pause.min(self.settings.settle.saturating_sub(started.elapsed()))).await;
             self.health = self.look().await?;
-            self.verdict(Some(restarts))?;
+            self.check_healthy(Some(restarts))?;
         }
         Ok(())
     }
 
-    fn verdict(&self, restarts_allowed: Option<u64>) -> Result<(), Trouble> {
-        let has_restarted = restarts_allowed.zip(self.health.restarts).is_some_and(|(allowed, now)| now > allowed);
+    fn check_healthy(&self, restarts_before: Option<u64>) -> Result<(), Trouble> {
+        let has_restarted = restarts_before.zip(self.health.restarts).is_some_and(|(before, now)| now > before);
         match &self.health.status {
             Status::Running if !has_restarted && !self.health.is_failing() => Ok(()),
             Status::Running | Status::Starting => Err(Trouble::Unwell("the job keeps restarting".to_owned())),

@@ -55,7 +55,7 @@ enum Trouble {
     /// Somebody else is at work on it, so this run keeps its hands off.
     #[error("{0}")]
     Interference(String),
-    #[error("the run was interrupted")]
+    #[error("{}", Ending::CALLED_OFF)]
     Interrupted,
 }
 
@@ -141,7 +141,7 @@ impl Applier<'_> {
         };
         let _slot = self.slot().await;
         if self.is_interrupted() {
-            return ending.skipped(&Trouble::Interrupted.to_string());
+            return ending.skipped(Ending::CALLED_OFF);
         }
         (self.listener)(Event::Step { name: &app.app, activity: if uid.is_some() { "update" } else { "register" } });
         let saved = match uid.clone() {
@@ -169,15 +169,19 @@ impl Applier<'_> {
         if let Some(reason) = &plan.blocked {
             let next = Some(reason.advice()).filter(|advice| !advice.is_empty());
             let next = next.map_or_else(|| ending.command("plan"), String::from);
-            return Ending { next: Some(next), ..ending }.because(Outcome::Blocked, &reason.message);
+            return Ending { next: Some(next), ..ending }
+                .because(Outcome::Blocked, &reason.message)
+                .left_as_found(plan);
         }
         if let Some(reason) = halted_by {
-            return ending.skipped(reason);
+            // Not for this environment alone, which would put the change there untried.
+            let next = Some(format!("flinkform apply --app {}", plan.app));
+            return Ending { next, ..ending.skipped(reason) }.left_as_found(plan);
         }
         let slot = self.slot().await;
         match application_uid {
             Some(uid) if !self.is_interrupted() => Rollout::new(self, plan, uid, slot).run(steps).await,
-            _ => ending.skipped(&Trouble::Interrupted.to_string()),
+            _ => ending.skipped(Ending::CALLED_OFF).left_as_found(plan),
         }
     }
 

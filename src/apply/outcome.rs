@@ -5,6 +5,8 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::plan::{Action, AppPlan, Checkpoint, DeploymentPlan, GrantPlan};
+use crate::platform::Phase;
+use crate::project::manifest::RunState;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -56,6 +58,8 @@ pub struct Ending {
 }
 
 impl Ending {
+    pub const CALLED_OFF: &str = "a signal ended the run";
+
     fn new(app: &str, environment: Option<&str>, action: Action, checkpoint: Checkpoint) -> Self {
         let (app, environment) = (app.to_owned(), environment.map(str::to_owned));
         Self {
@@ -84,9 +88,27 @@ impl Ending {
         Self { next: Some(self.command("apply")), ..self }.because(Outcome::Skipped, reason)
     }
 
+    /// For a change that never reached its job, which may have been down already.
+    pub(super) fn left_as_found(self, plan: &DeploymentPlan) -> Self {
+        let should_run = plan.target.as_ref().is_some_and(|target| target.state == RunState::Running);
+        let deployed = plan.live.as_ref().filter(|live| should_run && live.config().has_sql());
+        match deployed.map(|live| live.status().phase()) {
+            Some(Phase::Halted) if self.outcome == Outcome::Skipped => {
+                Self { is_down: true, next: Some(self.command("resume")), ..self }
+            }
+            Some(Phase::Halted | Phase::Undeployed) => Self { is_down: true, ..self },
+            Some(Phase::Up | Phase::Unknown) | None => self,
+        }
+    }
+
     pub(super) fn waiting_for(self, grants: &[GrantPlan]) -> Self {
         let message = format!("for {}", itertools::join(grants.iter().map(GrantPlan::approval), ", and "));
         Self { next: Some(self.command("apply")), ..self }.because(Outcome::Waiting, message)
+    }
+
+    /// Whether a signal came before it was begun, and there is no more to say.
+    pub fn was_called_off(&self) -> bool {
+        self.outcome == Outcome::Skipped && !self.is_down && self.message.as_deref() == Some(Self::CALLED_OFF)
     }
 
     pub fn name(&self) -> String {

@@ -21,6 +21,9 @@ impl Rollout<'_> {
         let failed = if matches!(trouble, Trouble::Interrupted) { Outcome::Interrupted } else { Outcome::Failed };
         let ending = Ending { next: Some(ending.command("apply")), ..ending };
         let should_run = self.plan.target.as_ref().is_some_and(|target| target.state == RunState::Running);
+        if !self.touched && !matches!(trouble, Trouble::Interference(_)) {
+            return ending.because(failed, why).left_as_found(self.plan);
+        }
         if !self.touched || !should_run {
             return ending.because(failed, why);
         }

@@ -9,7 +9,7 @@ use super::job::Job;
 use super::prepare::Place;
 use super::{Applier, Ending, Event, Trouble};
 use crate::plan::{Checkpoint, DeploymentPlan, GrantPlan, Lineage, Step, Target};
-use crate::platform::{self, ErrorKind, JobConfig, Phase, Status};
+use crate::platform::{JobConfig, Phase, Status};
 use crate::project::manifest::RunState;
 use crate::stamp::Stamp;
 use crate::text::random_hex;
@@ -70,7 +70,7 @@ impl<'a> Rollout<'a> {
         let ending = Ending::of(self.plan);
         let mut ending = match self.forward(steps).await {
             Ok(pending) if pending.is_empty() => ending,
-            Ok(pending) => ending.waiting_for(&pending),
+            Ok(pending) => ending.waiting_for(&pending).left_as_found(self.plan),
             Err(trouble) => self.recover(trouble, ending).await,
         };
         ending.checkpoint = match self.plan.checkpoint() {
@@ -249,7 +249,7 @@ impl<'a> Rollout<'a> {
             // The platform may still count a Failed job as running, and offers no Stop for it.
             // It does for a job that is starting.
             Err(Trouble::Platform(error))
-                if may_run && is_about_status(&error) && self.job()?.health.status == Status::Failed =>
+                if may_run && error.is_about_status() && self.job()?.health.status == Status::Failed =>
             {
                 self.announce("resume and stop, since the Failed job refuses the save");
                 let job = self.job()?;
@@ -284,12 +284,4 @@ impl<'a> Rollout<'a> {
         }
         self.job()?.settle(|| applier.is_interrupted()).await
     }
-}
-
-/// The platform's wording is not known.
-fn is_about_status(error: &platform::Error) -> bool {
-    let message = error.message.to_lowercase();
-    let mut words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
-    error.kind == ErrorKind::Refused
-        && words.any(|word| ["running", "stop", "stopped", "state", "status"].contains(&word))
 }

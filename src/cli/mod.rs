@@ -7,7 +7,9 @@ mod context;
 mod files;
 mod progress;
 mod publish;
+mod pull_request;
 mod reconcile;
+mod signals;
 
 use std::process::ExitCode;
 

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 
+use super::signals::Signals;
 use super::{Exit, console};
 use crate::apply::{self, Ending, Event, Settings};
 use crate::plan::Plan;
@@ -31,15 +32,6 @@ pub async fn apply(plan: &Plan, client: &Client, settings: &Settings) -> anyhow:
             }
             () = signals.next() => progress.interrupt(interrupted.swap(true, Ordering::Relaxed)),
         }
-    }
-}
-
-/// Drops `work` at a signal, so that its processes and temporary files go too.
-pub async fn until_signal<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let mut signals = Signals::listen()?;
-    tokio::select! {
-        outcome = work => outcome,
-        () = signals.next() => anyhow::bail!("interrupted"),
     }
 }
 
@@ -78,6 +70,7 @@ impl Progress {
             }
             Event::Down { name, is_down: true } => drop(self.down.borrow_mut().insert(name.to_owned())),
             Event::Down { name, is_down: false } => drop(self.down.borrow_mut().remove(name)),
+            Event::Ended(ending) if ending.was_called_off() => {}
             Event::Ended(ending) => {
                 self.under_way.borrow_mut().remove(&ending.name());
                 self.print(&ending.name(), colour(ending.outcome), ending.outcome.label());
@@ -109,35 +102,5 @@ impl Progress {
             self.bar.finish_and_clear();
             std::process::exit(Exit::Error as i32);
         }
-    }
-}
-
-/// Ctrl-C, and the ways in which a CI job is cancelled or a terminal closed.
-#[cfg(unix)]
-pub struct Signals([tokio::signal::unix::Signal; 3]);
-
-#[cfg(unix)]
-impl Signals {
-    pub fn listen() -> std::io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
-    }
-
-    pub async fn next(&mut self) {
-        futures::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-    }
-}
-
-#[cfg(windows)]
-pub struct Signals(tokio::signal::windows::CtrlC, tokio::signal::windows::CtrlBreak);
-
-#[cfg(windows)]
-impl Signals {
-    pub fn listen() -> std::io::Result<Self> {
-        Ok(Self(tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_break()?))
-    }
-
-    pub async fn next(&mut self) {
-        tokio::select! { _ = self.0.recv() => {}, _ = self.1.recv() => {} }
     }
 }

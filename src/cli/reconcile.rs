@@ -8,7 +8,8 @@ use anyhow::{Context as _, bail};
 use futures::FutureExt;
 
 use super::context::now;
-use super::progress::{self, Signals};
+use super::progress;
+use super::signals::Signals;
 use super::{Context, Exit, console};
 use crate::apply::{Outcome, Settings};
 use crate::diagnostic::{Diagnostic, Rule};

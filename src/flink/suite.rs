@@ -34,7 +34,7 @@ struct Prepared<'a> {
 }
 
 #[derive(Default)]
-pub struct Verdict {
+pub struct TestResult {
     pub app: String,
     pub path: String,
     pub description: String,
@@ -44,7 +44,7 @@ pub struct Verdict {
     pub update: Vec<(String, String)>,
 }
 
-impl Verdict {
+impl TestResult {
     pub fn has_passed(&self) -> bool {
         self.errors.is_empty() && self.differences.is_empty()
     }
@@ -122,7 +122,7 @@ fn prepare<'a>(
     if errors.is_empty() { Ok(Prepared { document, case, job, rows }) } else { Err(errors) }
 }
 
-pub async fn run(flink: &Flink, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<Verdict>> {
+pub async fn run(flink: &Flink, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<TestResult>> {
     let scratch = tempfile::tempdir()?;
     let folder = |number: usize| scratch.path().join(format!("test-{number}"));
     let runnable = tests.iter().enumerate().filter_map(|(number, test)| Some((number, test.prepared.as_ref().ok()?)));
@@ -133,15 +133,15 @@ pub async fn run(flink: &Flink, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<Verd
 
     let mut replies = replies.into_iter();
     let judge = |(number, test): (usize, Test)| {
-        let verdict = Verdict { app: test.app.to_owned(), path: test.path, ..Verdict::default() };
+        let result = TestResult { app: test.app.to_owned(), path: test.path, ..TestResult::default() };
         let test = match test.prepared {
             Ok(prepared) => prepared,
-            Err(errors) => return Ok(Verdict { errors, ..verdict }),
+            Err(errors) => return Ok(TestResult { errors, ..result }),
         };
-        let verdict = Verdict { description: test.case.description.clone(), ..verdict };
+        let result = TestResult { description: test.case.description.clone(), ..result };
         match replies.next() {
-            Some(Err(failure)) => Ok(Verdict { errors: vec![test.job.explain(&failure)], ..verdict }),
-            _ => test.judge(&folder(number), verdict),
+            Some(Err(failure)) => Ok(TestResult { errors: vec![test.job.explain(&failure)], ..result }),
+            _ => test.judge(&folder(number), result),
         }
     };
     tests.into_iter().enumerate().map(judge).collect()
@@ -170,16 +170,16 @@ impl Prepared<'_> {
         Ok(())
     }
 
-    fn judge(&self, folder: &Path, mut verdict: Verdict) -> anyhow::Result<Verdict> {
+    fn judge(&self, folder: &Path, mut result: TestResult) -> anyhow::Result<TestResult> {
         let mut section = "expect:\n".to_owned();
         for (number, table) in self.tables(Role::Produce) {
             let actual = written(table, &folder.join(number.to_string()))
                 .with_context(|| format!("cannot read what Flink wrote to `{}`", table.name))?;
-            verdict.differences.extend(compare::difference(table, &self.rows[number], &actual));
+            result.differences.extend(compare::difference(table, &self.rows[number], &actual));
             let name = values::as_yaml(&table.name.as_str().into());
             section += &match self.case.expect.get(&table.name) {
                 Some(Rows::File(file)) if !file.is_empty() => {
-                    verdict
+                    result
                         .update
                         .push((join(folder_of(&self.document.0.path), file)?, fixtures::write(file, table, &actual)?));
                     format!("  {name}: {}\n", values::as_yaml(&file.as_str().into()))
@@ -191,8 +191,8 @@ impl Prepared<'_> {
                 ),
             };
         }
-        verdict.update.push((verdict.path.clone(), with_section(&self.document.0.text, &section)));
-        Ok(verdict)
+        result.update.push((result.path.clone(), with_section(&self.document.0.text, &section)));
+        Ok(result)
     }
 }
 

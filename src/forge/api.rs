@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LINK};
 use reqwest::{Method, Request, StatusCode};
 use serde_json::Value;
@@ -12,7 +13,8 @@ use url::Url;
 use crate::http::{self, Reply, Transport};
 use crate::text::shorten;
 
-const TRIES: u32 = 4;
+const RETRIES: usize = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const MAX_PAGES: usize = 200;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
@@ -81,19 +83,19 @@ impl Api {
 
     async fn exchange(&self, method: Method, url: Url, body: Option<&Value>) -> anyhow::Result<Reply> {
         let label = format!("{method} {}", url.path());
-        let mut tries = 0;
+        let mut pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES).build();
         loop {
             let mut request = Request::new(method.clone(), url.clone());
             request.headers_mut().clone_from(&self.headers);
             request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
             *request.body_mut() = body.map(|body| body.to_string().into());
             let outcome = self.client.send(request).await;
-            tries += 1;
+            let backoff = pauses.next();
             let pause = match &outcome {
                 Ok(reply) if !reply.status.is_server_error() => throttled_for(reply),
-                _ => (method != Method::POST).then(|| Duration::from_millis(100 << tries)),
+                _ => backoff.filter(|_| method != Method::POST),
             };
-            match pause.filter(|pause| tries < TRIES && *pause <= LONGEST_WAIT) {
+            match pause.filter(|pause| backoff.is_some() && *pause <= LONGEST_WAIT) {
                 Some(pause) => tokio::time::sleep(pause).await,
                 None => return self.judge(outcome.context(label.clone())?, label),
             }

@@ -7,7 +7,7 @@ use git2::{ErrorCode, FileMode, ObjectType, Oid, TreeWalkMode, TreeWalkResult};
 
 use super::Shared;
 use crate::project::Tree;
-use crate::project::tree::{FileError, folder_of, join};
+use crate::project::tree::{FileError, below, folder_of, join};
 use crate::source::MAX_BYTES;
 
 const MAX_LINKS: usize = 40;
@@ -97,6 +97,6 @@ impl Tree for CommitTree {
             return Err(FileError::Missing);
         }
         let visible = inside.into_iter().filter(|path| !path.split('/').any(|part| part.starts_with('.')));
-        Ok(visible.filter_map(|path| join(folder, path).ok()).collect())
+        Ok(visible.map(|path| below(folder, path)).collect())
     }
 }

@@ -178,4 +178,8 @@ impl History for Git {
         };
         compare().unwrap_or(Relation::Unrelated)
     }
+
+    fn earlier(&self, commit: &str, limit: usize) -> Vec<String> {
+        self.changes(commit, limit).map(|(commits, _)| commits).unwrap_or_default()
+    }
 }

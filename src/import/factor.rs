@@ -171,6 +171,8 @@ fn name(earlier: &[Piece], later: &[Piece]) -> String {
             format!("{what} {}s", unit.trim_end_matches(['s', 'S']))
         }
         (_, [keyword, alias]) if is(keyword, &["AS"]) => (*alias).to_owned(),
+        // The name before the comma is a neighbour in the list.
+        ([",", neighbour, ..], _) if is_name(&neighbour) => "value".to_owned(),
         ([operator, ..], _) if is(operator, &[">", ">=", "BETWEEN"]) => format!("min {subject}"),
         ([operator, ..], _) if is(operator, &["<", "<=", "AND"]) => format!("max {subject}"),
         (["*" | "/", ..], _) => format!("{subject} factor"),

@@ -5,6 +5,7 @@
 mod factor;
 mod fleet;
 mod manifests;
+mod merge;
 mod update;
 mod yaml_edit;
 
@@ -30,6 +31,8 @@ pub struct Import {
     pub files: Vec<(String, String)>,
     pub applications: usize,
     pub deployments: usize,
+    /// The keys that an update has set or removed.
+    pub changes: Vec<String>,
     pub notes: Vec<String>,
 }
 

@@ -27,6 +27,23 @@ pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
         .to_owned())
 }
 
+/// Rewrites the mapping around the key, unless the key has a line to itself.
+pub fn remove(yaml: &str, path: &[&str]) -> anyhow::Result<String> {
+    let (key, parents) = path.split_last().context("a key has a path")?;
+    let mut expected: Value = serde_yaml::from_str(yaml)?;
+    let mapping = parents.iter().try_fold(&mut expected, |value, key| value.get_mut(key));
+    let mapping = mapping.and_then(Value::as_object_mut).with_context(|| format!("remove `{key}` by hand"))?;
+    mapping.shift_remove(*key);
+    let rest = json!(mapping);
+
+    let route = Route::from(path.iter().map(|key| Component::from(*key)).collect::<Vec<_>>());
+    let without_line = apply_yaml_patches(&Document::new(yaml)?, &[Patch { route, operation: Op::Remove }]);
+    match without_line.map(|document| document.source().to_owned()) {
+        Ok(edited) if serde_yaml::from_str(&edited).is_ok_and(|read: Value| read == expected) => Ok(edited),
+        _ => set(yaml, parents, rest),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -46,5 +63,14 @@ mod tests {
             "{edited}"
         );
         assert!(["# top", "# small", "# flow", "# why"].iter().all(|comment| edited.contains(comment)), "{edited}");
+    }
+
+    #[test]
+    fn a_key_is_removed_in_every_style() {
+        for yaml in ["# top\na:\n  b: {c: 1, pin: v1}\n", "# top\na:\n  b:\n    pin: v1 # old\n    c: 1\n"] {
+            let edited = remove(yaml, &["a", "b", "pin"]).unwrap();
+            assert_eq!(serde_yaml::from_str::<Value>(&edited).unwrap(), json!({ "a": { "b": { "c": 1 } } }));
+            assert!(edited.starts_with("# top"));
+        }
     }
 }

@@ -7,10 +7,10 @@ use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 
 use super::grants::Grants;
-use super::inventory::Held;
+use super::inventory::ReadApp;
 use super::memo::Memo;
 use super::readiness::Lookups;
-use super::{Inventory, Live, Observed, ObservedApp, Site, Source};
+use super::{Inventory, Live, Namesakes, Observed, ObservedApp, Site, Source};
 use crate::platform::{Application, ApplicationFields, Client, ErrorKind, GrantStatus, Group, Result};
 use crate::project::{DesiredApp, Project, Selection};
 use crate::sql::{self, Role};
@@ -30,8 +30,8 @@ pub async fn observe(
 ) -> Result<Observed> {
     let observer = Observer { site: &site, any_application: listed.first(), grants, lookups: Lookups::new(client) };
     let wanted: HashMap<&str, &DesiredApp> = desired.iter().map(|app| (app.app.short_name(), app)).collect();
-    let complete = async |(name, held): (String, Result<Held>)| {
-        let observed = async { observer.application(held?, wanted.get(name.as_str()).copied()).await }.await;
+    let complete = async |(name, read): (String, Result<ReadApp>)| {
+        let observed = async { observer.application(read?, wanted.get(name.as_str()).copied()).await }.await;
         (name, observed)
     };
     let applications: BTreeMap<_, _> =
@@ -50,10 +50,10 @@ pub async fn observe(
         now,
         source: Source::Platform,
         groups: groups(client, desired, &applications).await?,
-        covers_all_environments: project.manifest.environments.keys().all(|name| selection.has_environment(name)),
+        selection: selection.clone(),
         site,
         applications,
-        listed,
+        namesakes: Namesakes::among(listed.iter()),
         unread_writers,
         commits: BTreeMap::new(),
     })
@@ -64,9 +64,9 @@ async fn groups(
     desired: &[DesiredApp],
     applications: &BTreeMap<String, Result<ObservedApp>>,
 ) -> Result<BTreeMap<String, std::result::Result<Group, Arc<[String]>>>> {
-    let held = applications.values().flatten().filter_map(|app| app.application.as_ref());
-    let seen: HashMap<&str, &Group> = held
-        .flat_map(|held| held.fields.viewers.iter().flatten().chain([&held.fields.owner]))
+    let found = applications.values().flatten().filter_map(|app| app.application.as_ref());
+    let seen: HashMap<&str, &Group> = found
+        .flat_map(|found| found.fields.viewers.iter().flatten().chain([&found.fields.owner]))
         .map(|group| (group.name.as_str(), group))
         .collect();
     let manifests = desired.iter().map(|app| &app.app.manifest);
@@ -93,7 +93,11 @@ struct Observer<'a> {
 }
 
 impl Observer<'_> {
-    async fn application(&self, Held { mut app, jobs }: Held, desired: Option<&DesiredApp>) -> Result<ObservedApp> {
+    async fn application(
+        &self,
+        ReadApp { mut app, jobs }: ReadApp,
+        desired: Option<&DesiredApp>,
+    ) -> Result<ObservedApp> {
         let wanted = desired.map_or(&[][..], |app| &app.deployments);
         let application = app.application.as_ref();
         let uid = application.filter(|found| found.is_flink).map(|found| found.uid.as_str());

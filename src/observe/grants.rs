@@ -16,6 +16,10 @@ pub enum Grants<'a> {
 }
 
 impl<'a> Grants<'a> {
+    pub fn none() -> Self {
+        Self::Listed(HashMap::new())
+    }
+
     pub async fn read(client: &'a Client, site: &Site, selection: &Selection) -> Result<Self> {
         if !selection.apps.is_empty() {
             return Ok(Self::OnDemand(client));

@@ -17,11 +17,11 @@ const SECOND_LOOK: std::time::Duration = std::time::Duration::from_secs(3);
 pub struct Inventory {
     pub(super) now: u64,
     pub(super) listed: Vec<Application>,
-    pub(super) applications: BTreeMap<String, Result<Held>>,
+    pub(super) applications: BTreeMap<String, Result<ReadApp>>,
 }
 
 /// An application whose jobs are not yet set against the repository.
-pub(super) struct Held {
+pub(super) struct ReadApp {
     pub app: ObservedApp,
     /// Those that are selected, and wanted or ours.
     pub jobs: Vec<(Deployment, Health, Option<Stamp>)>,
@@ -38,8 +38,8 @@ impl Inventory {
         let mut applications = reader.applications(selected, &listed).await;
 
         // What the repository no longer has may be ours to prune, or the old name of a new application.
-        let is_new = |(name, held): (&String, &Result<Held>)| {
-            project.app(name).is_some() && held.as_ref().is_ok_and(|held| held.app.application.is_none())
+        let is_new = |(name, read): (&String, &Result<ReadApp>)| {
+            project.app(name).is_some() && read.as_ref().is_ok_and(|read| read.app.application.is_none())
         };
         if !whole_fleet && applications.iter().any(is_new) {
             listed = client.applications().await?;
@@ -59,15 +59,15 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn applications(&self, names: BTreeSet<&str>, listed: &[Application]) -> BTreeMap<String, Result<Held>> {
+    async fn applications(&self, names: BTreeSet<&str>, listed: &[Application]) -> BTreeMap<String, Result<ReadApp>> {
         let by_name: HashMap<&str, &Application> =
             listed.iter().map(|found| (found.fields.short_name.as_str(), found)).collect();
         let read = async |name: &str| (name.to_owned(), self.application(name, by_name.get(name).copied()).await);
-        // That keeps every slot busy, and the queue so short that the site's chain of reads is not held up.
+        // That keeps every slot busy, and the queue so short that the site's chain of reads is not read up.
         stream::iter(names).map(read).buffer_unordered(self.client.parallelism()).collect().await
     }
 
-    async fn application(&self, name: &str, listed: Option<&Application>) -> Result<Held> {
+    async fn application(&self, name: &str, listed: Option<&Application>) -> Result<ReadApp> {
         let manifest = self.project.app(name).map(|app| &app.manifest);
         // A list can lack a row that moved between its pages, so absence is confirmed by name.
         let mut application =
@@ -103,7 +103,7 @@ impl Reader<'_> {
                 app.other_deployments += 1;
             }
         }
-        Ok(Held { app, jobs: try_join_all(reads).await? })
+        Ok(ReadApp { app, jobs: try_join_all(reads).await? })
     }
 
     /// A run that was killed may not have seen its job settle. A second look shows whether it still restarts.

@@ -6,6 +6,7 @@ mod fleet;
 mod grants;
 mod inventory;
 mod memo;
+mod namesakes;
 mod readiness;
 mod site;
 
@@ -15,12 +16,13 @@ use std::sync::Arc;
 pub use self::fleet::observe;
 pub use self::grants::Grants;
 pub use self::inventory::Inventory;
+pub use self::namesakes::Namesakes;
 pub use self::readiness::{is_elsewhere, schemas};
 pub use self::site::Site;
 use crate::platform::{
     self, Application, Cluster, Deployment, Grant, GrantStatus, Group, Health, JobConfig, Status, Topic,
 };
-use crate::project::{DesiredDeployment, Need, Relation};
+use crate::project::{DesiredDeployment, Need, Relation, Selection};
 use crate::sql::{Catalog, Script};
 use crate::stamp::Stamp;
 use crate::text::digest;
@@ -32,12 +34,12 @@ pub struct Observed {
     pub site: Site,
     /// By short name: the selected applications, and those on the platform that may be ours.
     pub applications: BTreeMap<String, platform::Result<ObservedApp>>,
-    /// The platform's Flink SQL applications, where the whole list was needed.
-    pub listed: Vec<Application>,
+    /// Of the platform's Flink SQL applications, where the whole list was needed.
+    pub namesakes: Namesakes,
     /// By environment and topic, a writer that is not in the repository and could not be read just now.
     pub unread_writers: BTreeMap<(String, String), String>,
-    /// No `--env` leaves one out.
-    pub covers_all_environments: bool,
+    /// What was asked for. Other applications are read only to notice a rename.
+    pub selection: Selection,
     /// The groups that the manifests name. An error holds the names that do exist.
     pub groups: BTreeMap<String, Result<Group, Arc<[String]>>>,
     /// How the commit in each of our stamps stands to the one being planned.
@@ -135,6 +137,14 @@ pub struct Readiness {
     pub catalog: Option<Catalog>,
     /// The same, with the schema versions that the stamp names.
     pub stamped_catalog: Option<Catalog>,
+}
+
+impl Readiness {
+    /// By topic, the versions that a save would generate tables from.
+    pub fn schema_versions(&self, generate_tables: bool) -> BTreeMap<String, String> {
+        let topics = self.catalog.iter().filter(|_| generate_tables).flat_map(Catalog::topics);
+        topics.filter_map(|(topic, schema)| Some((topic.clone(), schema.version.clone()?))).collect()
+    }
 }
 
 #[derive(Debug, Clone)]

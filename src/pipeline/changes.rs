@@ -92,9 +92,10 @@ impl Changes {
     /// Takes out of `plan` what Git has not changed, and counts it.
     pub fn narrow(&self, plan: &mut Plan) {
         for app in &mut plan.applications {
-            let is_changed = |environment: Option<&String>| self.0.contains(&(app.app.clone(), environment.cloned()));
-            let left_out = app.deployments.extract_if(.., |deployment| !is_changed(Some(&deployment.environment)));
-            plan.left_out += left_out.filter(|deployment| deployment.is_notable()).count();
+            let name = app.app.clone();
+            let is_changed = |environment: Option<&String>| self.0.contains(&(name.clone(), environment.cloned()));
+            let left_out = app.leave_out(|deployment| !is_changed(Some(&deployment.environment)));
+            plan.left_out += left_out.iter().filter(|deployment| deployment.is_notable()).count();
             let is_needed = app.action == Action::Create && !app.deployments.is_empty();
             if app.action != Action::None && !is_changed(None) && !is_needed {
                 (app.action, app.fields) = (Action::None, Vec::new());

@@ -22,6 +22,14 @@ pub struct Survey {
     commit: Option<Commit>,
 }
 
+/// How much of the platform a command reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    /// No grants, topics or groups, so that trouble with those cannot keep a job from being stopped.
+    Jobs,
+    All,
+}
+
 impl Survey {
     pub fn inputs(&self, overrides: Overrides) -> Inputs<'_> {
         Inputs {
@@ -55,7 +63,7 @@ impl Workspace {
             });
         }
 
-        let survey = self.read_platform(project, client, &selection, now).await?;
+        let survey = self.read_platform(project, Depth::All, client, &selection, now).await?;
         if changes.is_none() {
             survey.check_apps(&selection)?;
         }
@@ -75,7 +83,7 @@ impl Workspace {
         now: u64,
     ) -> anyhow::Result<Plan> {
         let survey = self.survey(client, selection, now).await?;
-        let mut plan = plan::destruction(survey.inputs(overrides), selection);
+        let mut plan = plan::destruction(survey.inputs(overrides));
         impact::add(&mut plan, &survey.project, selection, &survey.desired, &survey.surroundings);
         Ok(plan)
     }
@@ -87,8 +95,9 @@ impl Workspace {
         operation: Operation,
         now: u64,
     ) -> anyhow::Result<Plan> {
-        let survey = self.survey(client, selection, now).await?;
-        let mut plan = plan::operation(survey.inputs(Overrides::default()), selection, operation);
+        let depth = if matches!(operation, Operation::Stop | Operation::Resume) { Depth::Jobs } else { Depth::All };
+        let survey = self.survey_to(depth, client, selection, now).await?;
+        let mut plan = plan::operation(survey.inputs(Overrides::default()), operation);
         if plan.deployments().next().is_none() && !plan.has_errors() {
             anyhow::bail!("nothing in the selection is deployed; `flinkform apply` deploys it");
         }
@@ -97,9 +106,19 @@ impl Workspace {
     }
 
     pub async fn survey(&self, client: &Client, selection: &Selection, now: u64) -> anyhow::Result<Survey> {
+        self.survey_to(Depth::All, client, selection, now).await
+    }
+
+    async fn survey_to(
+        &self,
+        depth: Depth,
+        client: &Client,
+        selection: &Selection,
+        now: u64,
+    ) -> anyhow::Result<Survey> {
         let project = self.load()?;
         check_environments(&project, selection)?;
-        let survey = self.read_platform(project, client, selection, now).await?;
+        let survey = self.read_platform(project, depth, client, selection, now).await?;
         survey.check_apps(selection)?;
         Ok(survey)
     }
@@ -107,6 +126,7 @@ impl Workspace {
     async fn read_platform(
         &self,
         project: Project,
+        depth: Depth,
         client: &Client,
         selection: &Selection,
         now: u64,
@@ -114,15 +134,18 @@ impl Workspace {
         let project = Arc::new(project);
         let scripts_and_grants = async {
             let site = Site::read(client, &project, selection).await?;
-            let (scripts, grants) =
-                tokio::join!(Scripts::at(&site, &project, selection), Grants::read(client, &site, selection));
+            let grants = async {
+                if depth == Depth::All { Grants::read(client, &site, selection).await } else { Ok(Grants::none()) }
+            };
+            let (scripts, grants) = tokio::join!(Scripts::at(&site, &project, selection), grants);
             anyhow::Ok((scripts?, grants?, site))
         };
         // A wrong URL or environment is the better message, so the inventory's error waits its turn.
         let inventory = async { Ok(Inventory::read(client, &project, selection, now).await) };
         let ((Scripts { surroundings, mut desired }, grants, site), inventory) =
             tokio::try_join!(biased; scripts_and_grants, inventory)?;
-        let mut observed = observe::observe(client, &project, &desired, selection, site, grants, inventory?).await?;
+        let to_prepare = if depth == Depth::All { &desired[..] } else { &[] };
+        let mut observed = observe::observe(client, &project, to_prepare, selection, site, grants, inventory?).await?;
         desired.par_iter_mut().flat_map_iter(|app| &mut app.deployments).for_each(|wanted| {
             let app = observed.applications.get(wanted.app.short_name()).and_then(|app| app.as_ref().ok());
             let catalog = app.and_then(|app| app.readiness.get(&wanted.environment)?.catalog.clone());
@@ -135,7 +158,7 @@ impl Workspace {
         });
         project::lint_flows(&project, &mut desired);
         observed.commits = self.relations(&observed);
-        self.add_previous_jobs(&mut observed, &surroundings);
+        self.add_previous_jobs(&mut observed, &desired, &surroundings);
         Ok(Survey { project, desired, observed, surroundings, commit: self.commit.clone() })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::baseline::Baseline;
 use super::{Workspace, check_apps, check_environments, impact};
-use crate::observe::{Access, Live, Observed, ObservedApp, Readiness, Site, Source};
+use crate::observe::{Access, Live, Namesakes, Observed, ObservedApp, Readiness, Site, Source};
 use crate::plan::{self, Inputs, Overrides, Plan};
 use crate::platform::{
     Application, ApplicationFields, Cluster, Deployment, GrantStatus, Group, Health, JobConfig, Status, Topic,
@@ -72,10 +72,10 @@ fn as_deployed(baseline: &Baseline, project: &Project, selection: &Selection, de
         now: u64::MAX,
         source: Source::Revision { tokens: tokens.collect() },
         site: Site::default(),
-        listed: applications.values().filter_map(|app| app.application.clone()).collect(),
+        namesakes: Namesakes::among(applications.values().flat_map(|app| &app.application)),
         applications: applications.into_iter().map(|(name, app)| (name, Ok(app))).collect(),
         unread_writers: BTreeMap::new(),
-        covers_all_environments: project.manifest.environments.keys().all(|name| selection.has_environment(name)),
+        selection: selection.clone(),
         groups: groups.collect(),
         commits: BTreeMap::new(),
     }
@@ -155,8 +155,10 @@ fn readiness(
     let names = |wanted: &String| {
         then.iter().flat_map(|then| &then.cluster).chain([wanted]).map(cluster).collect::<Arc<[Cluster]>>()
     };
-    // Schemas that were pulled for the first time are not a change.
-    let has_changed = old_catalog.fingerprint() != catalog.fingerprint() && !old_catalog.topics().is_empty();
+    // Pulling the schemas for the first time, or deleting those files, changes no schema.
+    let has_changed = old_catalog.fingerprint() != catalog.fingerprint()
+        && !old_catalog.topics().is_empty()
+        && !catalog.topics().is_empty();
     Readiness {
         lacks_credential: then.is_none(),
         access: access.collect(),

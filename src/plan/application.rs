@@ -77,7 +77,7 @@ pub fn plan(inputs: Inputs, desired: &DesiredApp) -> (AppPlan, Vec<Diagnostic>) 
     (plan, diagnostics)
 }
 
-/// A new application whose every deployment is blocked or held is not registered either.
+/// A new application whose every deployment is blocked or on hold is not registered either.
 pub fn withhold_if_pointless(plan: &mut AppPlan) {
     if plan.action == Action::Create
         && !plan.deployments.is_empty()
@@ -130,9 +130,9 @@ fn wanted_fields(inputs: Inputs, app: &App, diagnostics: &mut Vec<Diagnostic>) -
     })
 }
 
-fn changes(held: Option<&ApplicationFields>, wanted: &ApplicationFields) -> Vec<FieldChange> {
+fn changes(live: Option<&ApplicationFields>, wanted: &ApplicationFields) -> Vec<FieldChange> {
     // A platform that returns no properties at all may not have them, and must not show a change forever.
-    let compares_properties = wanted.properties.is_some() && held.is_none_or(|held| held.properties.is_some());
+    let compares_properties = wanted.properties.is_some() && live.is_none_or(|live| live.properties.is_some());
     let flatten = |fields: &ApplicationFields| {
         let visibility = if fields.public { Visibility::Public } else { Visibility::Private };
         let viewers = fields
@@ -160,7 +160,7 @@ fn changes(held: Option<&ApplicationFields>, wanted: &ApplicationFields) -> Vec<
             .chain(properties.map(|(key, value)| (format!("properties.{key}"), value.clone())))
             .collect::<BTreeMap<_, _>>()
     };
-    let (from, to) = (held.map(flatten).unwrap_or_default(), flatten(wanted));
+    let (from, to) = (live.map(flatten).unwrap_or_default(), flatten(wanted));
     let fields: BTreeSet<&String> = from.keys().chain(to.keys()).collect();
     let changes = fields.into_iter().map(|field| FieldChange {
         field: field.clone(),

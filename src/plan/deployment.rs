@@ -28,6 +28,11 @@ pub fn plan(
         target: Some(target(inputs, wanted, live, readiness)),
         ..DeploymentPlan::default()
     };
+    // An error says what the script lacks. A diff, a verdict or grants for the rest would only mislead.
+    if !wanted.is_whole && live.is_none_or(|live| live.hash != wanted.script.hash) {
+        let action = if live.is_some() { Action::Update } else { Action::Create };
+        return DeploymentPlan { action, ..plan };
+    }
     match live.filter(|live| live.config().has_sql()) {
         Some(live) => Edit::new(inputs, wanted, live, readiness).plan(&mut plan, notices),
         None => create(wanted, live, readiness, &mut plan),
@@ -38,7 +43,7 @@ pub fn plan(
         plan.action = Action::Update;
     }
     if wanted.manifest().hold {
-        (plan.held, plan.action, plan.steps, plan.blocked) = (true, Action::None, Vec::new(), None);
+        (plan.on_hold, plan.action, plan.steps, plan.blocked) = (true, Action::None, Vec::new(), None);
     }
     if plan.blocked.is_some() {
         plan.steps.clear();
@@ -81,7 +86,6 @@ fn create(wanted: &DesiredDeployment, unfinished: Option<&Live>, readiness: &Rea
 fn target(inputs: Inputs, wanted: &DesiredDeployment, live: Option<&Live>, readiness: &Readiness) -> Target {
     let manifest = wanted.manifest();
     let generate_tables = wanted.generate_tables();
-    let topics = readiness.catalog.iter().filter(|_| generate_tables).flat_map(|catalog| catalog.topics());
     let stamp = Stamp {
         version: stamp::VERSION,
         project: inputs.project_name().to_owned(),
@@ -92,7 +96,7 @@ fn target(inputs: Inputs, wanted: &DesiredDeployment, live: Option<&Live>, readi
         lineage: live.map(Live::lineage).unwrap_or_default(),
         run: manifest.state,
         saved_at: inputs.observed.now,
-        schemas: topics.filter_map(|(topic, schema)| Some((topic.clone(), schema.version.clone()?))).collect(),
+        schemas: readiness.schema_versions(generate_tables),
         ..Stamp::default()
     };
     let topics = &wanted.app.manifest.topics;

@@ -16,7 +16,9 @@ mod review;
 pub mod saved;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
+use itertools::Itertools;
 use rayon::prelude::*;
 
 pub use self::model::*;
@@ -24,7 +26,7 @@ pub use self::operation::operation;
 pub use self::removal::destruction;
 pub use self::review::Review;
 use crate::diagnostic::{self, Diagnostic};
-use crate::observe::Observed;
+use crate::observe::{Live, Observed, ObservedApp};
 use crate::project::{self, Commit, DesiredApp, Project};
 
 /// Everything that a plan is made from.
@@ -40,6 +42,17 @@ pub struct Inputs<'a> {
 impl Inputs<'_> {
     fn project_name(&self) -> &str {
         &self.project.manifest.project
+    }
+
+    fn in_rollout_order<'a>(&self, app: &'a ObservedApp) -> impl Iterator<Item = (&'a String, &'a Arc<Live>)> {
+        app.deployments.iter().sorted_by_key(|(name, _)| self.project.manifest.environments.get_index_of(*name))
+    }
+
+    /// Whether a job that is down may be the work of a run of this commit that was cut short.
+    fn has_just_saved(&self, live: &Live) -> bool {
+        live.stamp.as_ref().zip(self.commit).is_some_and(|(stamp, commit)| {
+            stamp.is_recent(self.observed.now) && stamp.commit.as_ref() == Some(&commit.id)
+        })
     }
 
     fn empty_plan(&self) -> Plan {
@@ -73,6 +86,7 @@ pub fn plan(inputs: Inputs) -> Plan {
     }));
     removal::add_orphans(inputs, &mut plan);
     renames::guard(inputs, &mut plan);
+    plan.applications.retain(|app| inputs.observed.selection.has_app(&app.app));
     commits::guard(inputs, &mut plan);
     plan.applications.iter_mut().for_each(application::withhold_if_pointless);
     plan.applications.sort_by(|a, b| a.app.cmp(&b.app));

@@ -91,7 +91,7 @@ pub struct DeploymentPlan {
     pub token: Option<String>,
     pub resume: Option<Judgement>,
     pub blocked: Option<Diagnostic>,
-    pub held: bool,
+    pub on_hold: bool,
     /// Ours, no longer in the repository, and not being pruned.
     pub orphaned: bool,
     /// What somebody did outside Git.
@@ -250,7 +250,7 @@ impl DeploymentPlan {
     }
 
     pub fn awaited(&self) -> impl Iterator<Item = &GrantPlan> {
-        self.grants.iter().filter(|grant| grant.awaited && self.blocked.is_none() && !self.held)
+        self.grants.iter().filter(|grant| grant.awaited && self.blocked.is_none() && !self.on_hold)
     }
 
     /// Whether the plan has anything to say about it.
@@ -258,7 +258,7 @@ impl DeploymentPlan {
         self.action != Action::None
             || self.blocked.is_some()
             || self.orphaned
-            || self.held && self.differs()
+            || self.on_hold && self.differs()
             || self.awaited().next().is_some()
     }
 
@@ -293,6 +293,15 @@ impl AppPlan {
     /// Whether apply will write to the application itself.
     pub fn acts(&self) -> bool {
         self.action != Action::None && self.blocked.is_none()
+    }
+
+    /// Takes deployments out of the plan. Deleting the application would take them along, so it then stays.
+    pub fn leave_out(&mut self, is_left_out: impl Fn(&DeploymentPlan) -> bool) -> Vec<DeploymentPlan> {
+        let left_out: Vec<_> = self.deployments.extract_if(.., |plan| is_left_out(plan)).collect();
+        if self.action == Action::Delete && !left_out.is_empty() {
+            self.action = Action::None;
+        }
+        left_out
     }
 
     /// Blocks the application and every change to its deployments.

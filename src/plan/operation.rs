@@ -1,21 +1,19 @@
-//! Start, stop, resume and reset by hand, for an incident. Git is not consulted.
+//! Start, stop, resume and reset by hand, for an incident. They act on what is deployed, whatever Git wants.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use itertools::Itertools;
-
 use super::{Action, AppPlan, DeploymentPlan, Inputs, Lineage, Plan, Step, Target};
 use crate::diagnostic::{Diagnostic, Rule};
-use crate::observe::Live;
+use crate::observe::{Live, Readiness};
 use crate::platform::{Operation, Phase, Status};
+use crate::project::DesiredDeployment;
 use crate::project::manifest::RunState;
-use crate::project::{DesiredDeployment, Selection};
 use crate::sql::{self, Catalog, Job};
+use crate::stamp::Stamp;
 
-pub fn operation(inputs: Inputs, selection: &Selection, operation: Operation) -> Plan {
-    let mut plan = inputs.empty_plan();
-    let order = |environment: &str| inputs.project.manifest.environments.get_index_of(environment);
+pub fn operation(inputs: Inputs, operation: Operation) -> Plan {
+    let (mut plan, selection) = (inputs.empty_plan(), &inputs.observed.selection);
     let declared: HashMap<&str, _> = inputs.desired.iter().map(|desired| (desired.app.short_name(), desired)).collect();
     for (name, observed) in inputs.observed.applications.iter().filter(|(name, _)| selection.has_app(name)) {
         let desired = declared.get(name.as_str());
@@ -25,10 +23,10 @@ pub fn operation(inputs: Inputs, selection: &Selection, operation: Operation) ->
                 plan.diagnostics.push(Diagnostic::new(Rule::Unreadable, format!("`{name}` could not be read: {error}")))
             }
             Ok(observed) => {
-                let in_order = observed.deployments.iter().sorted_by_key(|(environment, _)| order(environment));
-                let deployments = in_order.map(|(environment, live)| {
+                let deployments = inputs.in_rollout_order(observed).map(|(environment, live)| {
                     let mut wanted = desired.iter().flat_map(|desired| &desired.deployments);
-                    on_job(inputs, operation, name, wanted.find(|wanted| wanted.environment == *environment), live)
+                    let wanted = wanted.find(|wanted| wanted.environment == *environment);
+                    on_job(inputs, operation, name, wanted, live, observed.readiness.get(environment))
                 });
                 plan.applications.push(AppPlan {
                     app: name.clone(),
@@ -50,6 +48,7 @@ fn on_job(
     app: &str,
     wanted: Option<&DesiredDeployment>,
     live: &Arc<Live>,
+    readiness: Option<&Readiness>,
 ) -> DeploymentPlan {
     let environment = &live.deployment.environment;
     let mut plan = DeploymentPlan {
@@ -119,11 +118,21 @@ fn on_job(
             catalog: Catalog::empty(),
         });
     }
-    plan.next_apply =
-        Some(wanted.map_or_else(
-            || "leaves it so, or deletes it with `--prune`".to_owned(),
-            |wanted| next_apply(wanted, state),
-        ));
+    if matches!(operation, Operation::Reset | Operation::Start) {
+        let same_script = wanted.filter(|wanted| wanted.script.hash == live.hash);
+        let error = same_script.and_then(|wanted| wanted.diagnostics.iter().find(|found| found.is_error()));
+        plan.cautions.extend(
+            error.map(|error| {
+                format!("a start saves the SQL again, which the platform may now refuse: {}", error.message)
+            }),
+        );
+    }
+    // The save before a start generates the tables anew.
+    let schemas = readiness.map(|readiness| readiness.schema_versions(config.generate_tables)).unwrap_or_default();
+    plan.next_apply = Some(wanted.map_or_else(
+        || "leaves it so, or deletes it with `--prune`".to_owned(),
+        |wanted| next_apply(wanted, state, inputs.has_just_saved(live)),
+    ));
     plan.target = Some(Target {
         environment_uid: String::new(),
         script: Arc::new(sql::check(crate::source::unix_lines(live.script()), setting)),
@@ -131,22 +140,25 @@ fn on_job(
         size: config.size.clone(),
         cluster: None,
         state,
-        stamp: stamp.unwrap_or_default(),
+        stamp: Stamp { schemas, ..stamp.unwrap_or_default() },
         digest: String::new(),
     });
     plan
 }
 
 /// What Git will do about a job that is left in `state`, and how to make it last.
-fn next_apply(wanted: &DesiredDeployment, state: RunState) -> String {
+fn next_apply(wanted: &DesiredDeployment, state: RunState, is_just_saved: bool) -> String {
     let (manifest, file) = (wanted.manifest(), &wanted.app.document.0.path);
     let reaction = match (manifest.state, state) {
         (RunState::Running, RunState::Running)
         | (RunState::Stopped, RunState::Stopped)
         | (RunState::Undeployed, RunState::Undeployed) => return "leaves it so, since Git says the same".to_owned(),
         _ if manifest.hold => return "leaves it so, since it has `hold: true`".to_owned(),
+        (RunState::Running, _) if wanted.protected && is_just_saved => {
+            "brings it up, if this commit is applied within 30 minutes of its last save; later it blocks on this as drift"
+        }
         (RunState::Running, _) if wanted.protected => {
-            "blocks on this as drift, unless it has a change to make or to finish; then it brings the job up"
+            "blocks on this as drift, unless Git has a change for the job; then it brings the job up"
         }
         (RunState::Running, RunState::Stopped) => "resumes it",
         (RunState::Running, _) => "starts it afresh",

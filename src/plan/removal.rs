@@ -8,13 +8,14 @@ use crate::diagnostic::{Diagnostic, Rule, has_errors};
 use crate::observe::{Live, ObservedApp};
 use crate::platform::Phase;
 
-/// Adds what this project owns and the repository no longer has.
+/// Adds what this project owns and the repository no longer has. Outside the selection, it is never to be pruned.
 pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
     let declared: HashMap<&str, _> =
         inputs.project.apps.iter().map(|app| (app.short_name(), &app.manifest.environments)).collect();
     let refusal = prune_refusal(inputs, plan);
     // Lists hold only what the account may see, and it is known to see only the selected environments.
-    let sees_all = inputs.observed.covers_all_environments;
+    let selection = &inputs.observed.selection;
+    let sees_all = inputs.project.manifest.environments.keys().all(|name| selection.has_environment(name));
     let positions: HashMap<String, usize> =
         plan.applications.iter().enumerate().map(|(at, app)| (app.app.clone(), at)).collect();
     for (name, observed) in &inputs.observed.applications {
@@ -38,17 +39,17 @@ pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
                 && environments.is_none_or(|wanted| !wanted.contains_key(*environment))
         };
         let mut orphans: Vec<DeploymentPlan> =
-            observed.deployments.iter().filter(is_dropped).map(|(_, live)| deletion(name, live)).collect();
+            inputs.in_rollout_order(observed).filter(is_dropped).map(|(_, live)| deletion(name, live)).collect();
         for orphan in &mut orphans {
             match &refusal {
-                _ if !inputs.overrides.prune => {
+                _ if !inputs.overrides.prune || !selection.has_app(name) => {
                     (orphan.orphaned, orphan.action, orphan.steps, orphan.blocked) =
                         (true, Action::None, Vec::new(), None)
                 }
                 Some(reason) => orphan.block(reason.clone()),
                 None => {}
             }
-            if orphan.orphaned {
+            if orphan.orphaned && selection.has_app(name) {
                 plan.diagnostics.push(Diagnostic::new(
                     Rule::Orphaned,
                     format!("{} is deployed, and no longer in the repository", orphan.name()),
@@ -64,8 +65,8 @@ pub fn add_orphans(inputs: Inputs, plan: &mut Plan) {
 }
 
 /// Deletes the selected deployments, and each application that has none left.
-pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Plan {
-    let mut plan = inputs.empty_plan();
+pub fn destruction(inputs: Inputs) -> Plan {
+    let (mut plan, selection) = (inputs.empty_plan(), &inputs.observed.selection);
     for (name, observed) in inputs.observed.applications.iter().filter(|(name, _)| selection.has_app(name)) {
         let declared = inputs.project.app(name);
         let observed = match observed {
@@ -93,7 +94,7 @@ pub fn destruction(inputs: Inputs, selection: &crate::project::Selection) -> Pla
             }
             deletion
         };
-        let deletions: Vec<DeploymentPlan> = observed.deployments.iter().map(delete).collect();
+        let deletions: Vec<DeploymentPlan> = inputs.in_rollout_order(observed).map(delete).collect();
         let is_ours = observed.application.as_ref().is_some_and(|found| found.is_flink)
             && (declared.is_some() || !deletions.is_empty());
         if is_ours {

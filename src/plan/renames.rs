@@ -4,18 +4,14 @@ use std::collections::HashMap;
 
 use super::{Action, AppPlan, Inputs, Plan};
 use crate::diagnostic::{Diagnostic, Rule};
-use crate::platform::ApplicationFields;
 use crate::project::App;
 use crate::sql::Role;
 
 /// A new application with the id or the name of one on the platform. Also gives that one's short name.
 pub fn of_namesake<'a>(inputs: Inputs<'a>, app: &App) -> Option<(&'a str, Diagnostic)> {
-    let has_id = |held: &ApplicationFields| held.id.eq_ignore_ascii_case(&app.manifest.id);
-    let mut listed = inputs.observed.listed.iter().map(|listed| &listed.fields);
-    let old = listed.find(|held| has_id(held) || held.name.eq_ignore_ascii_case(&app.manifest.name))?;
-    let shared = if has_id(old) { "id" } else { "name" };
-    let evidence = format!("`{}` is new, but `{}` on the platform has its {shared}", app.short_name(), old.short_name);
-    Some((&old.short_name, rename(&old.short_name, &evidence).at(app.document.value(&["shortName"]))))
+    let (old, shared) = inputs.observed.namesakes.find(&app.manifest.id, &app.manifest.name)?;
+    let evidence = format!("`{}` is new, but `{old}` on the platform has its {shared}", app.short_name());
+    Some((old, rename(old, &evidence).at(app.document.value(&["shortName"]))))
 }
 
 fn rename(old: &str, evidence: &str) -> Diagnostic {

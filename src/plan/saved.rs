@@ -83,7 +83,7 @@ impl SavedPlan {
             );
         }
         for app in &mut fresh.applications {
-            app.deployments.retain(|plan| plan.action == Action::None || self.fingerprints.contains_key(&plan.name()));
+            app.leave_out(|plan| plan.action != Action::None && !self.fingerprints.contains_key(&plan.name()));
             if !self.fingerprints.contains_key(&app.app) {
                 (app.action, app.fields) = (Action::None, Vec::new());
             }

@@ -40,6 +40,26 @@ impl Error {
         matches!(self.kind, ErrorKind::NotNow | ErrorKind::Uncertain)
     }
 
+    pub fn says_action_is_invalid(&self) -> bool {
+        self.message.contains("Invalid action")
+    }
+
+    pub fn says_job_has_failed(&self) -> bool {
+        self.message.contains("FAILED")
+    }
+
+    pub fn says_job_is_not_at_rest(&self) -> bool {
+        self.message.contains("not terminal")
+    }
+
+    /// Whether a save was refused for the job's status. The platform's wording for that is not known.
+    pub fn is_about_status(&self) -> bool {
+        let message = self.message.to_lowercase();
+        let mut words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
+        self.kind == ErrorKind::Refused
+            && words.any(|word| ["running", "stop", "stopped", "state", "status"].contains(&word))
+    }
+
     pub(super) fn unsent(request: &str, error: &SendError) -> Self {
         let (kind, advice) = match error {
             SendError::Connect(cause) if cause.contains("certificate") => {

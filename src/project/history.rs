@@ -34,6 +34,9 @@ pub trait History: Send + Sync {
     fn tree(&self, revision: &str) -> Result<Arc<dyn Tree>, RevisionError>;
 
     fn relation(&self, ours: &str, other: &str) -> Relation;
+
+    /// `commit` and its ancestors, as far as they changed the project. The newest comes first.
+    fn earlier(&self, commit: &str, limit: usize) -> Vec<String>;
 }
 
 /// For a project that is in no repository.
@@ -49,5 +52,9 @@ impl History for NoHistory {
 
     fn relation(&self, _: &str, _: &str) -> Relation {
         Relation::Unrelated
+    }
+
+    fn earlier(&self, _: &str, _: usize) -> Vec<String> {
+        Vec::new()
     }
 }

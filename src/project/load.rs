@@ -1,7 +1,6 @@
 //! Reads a project's manifests and the SQL files that they name.
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use indexmap::IndexMap;
@@ -9,10 +8,11 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::desired::Surroundings;
+use super::discover::find_manifests;
 use super::history::{History, RevisionError};
 use super::manifest::{
-    ADOPTED_FILE, ADOPTED_FORMAT, APP_FILE, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, EnvironmentManifest,
-    PROJECT_FILE, PROJECT_FORMAT, ProjectManifest,
+    ADOPTED_FILE, ADOPTED_FORMAT, APP_FORMAT, Adopted, AppManifest, DeploymentManifest, EnvironmentManifest,
+    PROJECT_FILE, PROJECT_FORMAT, ProjectManifest, Variables,
 };
 use super::pulled;
 use super::tree::{FileError, Tree, file_name, folder_of, join};
@@ -21,8 +21,6 @@ use crate::source::SourceFile;
 use crate::sql::naming::TopicPattern;
 use crate::text::{nearest, suggest};
 use crate::yaml::{Document, OneOrMany};
-
-const MAX_APPLICATIONS: usize = 20_000;
 
 pub struct Project {
     pub manifest: ProjectManifest,
@@ -63,9 +61,19 @@ impl App {
 
 /// Fails with every error found if the project's own files have one, since that blocks everything.
 pub fn load(tree: &dyn Tree, history: &dyn History) -> Result<Project, Vec<Diagnostic>> {
+    load_manifests(tree, history, None)
+}
+
+/// The project as if `manifest` were its only `app.yaml`.
+pub fn load_one(tree: &dyn Tree, history: &dyn History, manifest: &str) -> Result<Project, Vec<Diagnostic>> {
+    load_manifests(tree, history, Some(manifest))
+}
+
+fn load_manifests(tree: &dyn Tree, history: &dyn History, only: Option<&str>) -> Result<Project, Vec<Diagnostic>> {
     let document = Document(tree.read(PROJECT_FILE).map_err(|error| vec![no_project(&error)])?);
     let mut fatal = Vec::new();
     let Some(manifest) = PROJECT_FORMAT.read(&document, &mut fatal) else { return Err(fatal) };
+    manifest.environments.values().for_each(|environment| remember_secrets(&environment.vars));
     let allowed = allowed_rules(&manifest, &document, &mut fatal);
     let adopted = match tree.read(ADOPTED_FILE) {
         Ok(file) => ADOPTED_FORMAT.read(&Document(file), &mut fatal),
@@ -81,7 +89,10 @@ pub fn load(tree: &dyn Tree, history: &dyn History) -> Result<Project, Vec<Diagn
     let surroundings = manifest.environments.iter().map(known).collect();
 
     let mut strays = Vec::new();
-    let paths = find_manifests(tree, &manifest, &document, &mut fatal, &mut strays);
+    let paths = match only {
+        Some(path) => vec![path.to_owned()],
+        None => find_manifests(tree, &manifest, &document, &mut fatal, &mut strays),
+    };
     let loader = Loader { tree, history, project: &manifest, files: Mutex::default() };
     let (mut apps, broken): (Vec<App>, Vec<Vec<Diagnostic>>) =
         paths.par_iter().map(|path| loader.app(path)).collect::<Vec<_>>().into_iter().partition_result();
@@ -94,6 +105,10 @@ pub fn load(tree: &dyn Tree, history: &dyn History) -> Result<Project, Vec<Diagn
     }
     let apps = apps.into_iter().map(Arc::new).collect();
     Ok(Project { manifest, document, adopted: adopted.unwrap_or_default(), allowed, surroundings, apps, strays })
+}
+
+fn remember_secrets(variables: &Variables) {
+    variables.iter().for_each(|(name, value)| crate::secrets::remember_variable(name, &value.0));
 }
 
 fn no_project(error: &FileError) -> Diagnostic {
@@ -112,60 +127,6 @@ fn allowed_rules(manifest: &ProjectManifest, document: &Document, errors: &mut V
         rule.map_err(|error| errors.push(error.at(document.value(&["allow", &index.to_string()])))).ok()
     };
     manifest.allow.iter().enumerate().filter_map(parse).collect()
-}
-
-fn find_manifests(
-    tree: &dyn Tree,
-    manifest: &ProjectManifest,
-    document: &Document,
-    fatal: &mut Vec<Diagnostic>,
-    strays: &mut Vec<Diagnostic>,
-) -> Vec<String> {
-    let mut files = Vec::new();
-    for (index, folder) in manifest.apps.iter().enumerate() {
-        match join("", folder).and_then(|folder| tree.list(&folder)) {
-            Ok(found) => files.extend(found),
-            // Git keeps no empty folder, so a project without applications has none.
-            Err(FileError::Missing) if manifest.apps == ["apps"] => {}
-            Err(error) => fatal.push(
-                error
-                    .diagnostic(folder)
-                    .at(document.value(&["apps", &index.to_string()]))
-                    .hint("list folders inside the project"),
-            ),
-        }
-    }
-    files.sort();
-    files.dedup();
-    // Passing over such a file would make its application look deleted.
-    let misnamed = |path: &&String| {
-        file_name(path) != APP_FILE && ["app.yaml", "app.yml"].contains(&&*file_name(path).to_lowercase())
-    };
-    strays.extend(files.iter().filter(misnamed).map(|path| {
-        let diagnostic = Diagnostic::new(Rule::UnreadableFile, format!("`{path}` is not named `{APP_FILE}`"));
-        diagnostic.at(SourceFile::new(path, "").at(Default::default())).hint(format!("rename it to `{APP_FILE}`"))
-    }));
-    strays.extend(gap_among_apps(tree, manifest));
-    files.retain(|path| file_name(path) == APP_FILE);
-    if files.len() > MAX_APPLICATIONS {
-        let message = format!("the project has {} applications; the limit is 20,000", files.len());
-        fatal.push(Diagnostic::new(Rule::LimitExceeded, message).at(document.key(&["apps"])));
-        files.clear();
-    }
-    files
-}
-
-fn gap_among_apps(tree: &dyn Tree, manifest: &ProjectManifest) -> Option<Diagnostic> {
-    let folders = manifest.apps.iter().filter_map(|folder| join("", folder).ok()).collect_vec();
-    let overlaps = |gap: &&String| {
-        folders.iter().any(|folder| Path::new(gap).starts_with(folder) || Path::new(folder).starts_with(gap))
-    };
-    let message = match tree.gaps().iter().find(overlaps)?.as_str() {
-        "" => "Git's index is sparse or split, so applications may be missing here".to_owned(),
-        gap => format!("`{gap}` is a submodule or outside the sparse checkout, so applications may be missing here"),
-    };
-    let hint = "nothing is pruned until the working tree has all files; `--ref` cannot read a submodule";
-    Some(Diagnostic::new(Rule::UnreadableFile, message).hint(hint).into_warning())
 }
 
 type FileCache = HashMap<(Option<String>, String), Result<Arc<SourceFile>, FileError>>;
@@ -202,6 +163,8 @@ impl Loader<'_> {
                 Err(errors) => diagnostics.extend(errors),
             }
         }
+        let own_variables = manifest.environments.values().map(|deployment| &deployment.vars);
+        own_variables.chain([&manifest.vars]).for_each(remember_secrets);
         Ok(App { manifest, document, sources, diagnostics })
     }
 

@@ -1,6 +1,7 @@
 //! The user's repository: from files to the deployments that they describe.
 
 mod desired;
+mod discover;
 mod flow;
 mod history;
 mod lints;
@@ -18,7 +19,7 @@ pub use self::desired::{DesiredApp, DesiredDeployment, Need, Surroundings, Topic
 pub use self::flow::Flow;
 pub use self::history::{Commit, History, NoHistory, Relation, RevisionError};
 pub use self::lints::{lint_flows, unchecked_columns};
-pub use self::load::{App, Project, load};
+pub use self::load::{App, Project, load, load_one};
 pub use self::loose::check_loose;
 pub use self::selection::Selection;
 pub use self::tree::Tree;

@@ -7,6 +7,8 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::source::{MAX_BYTES, SourceFile};
 
@@ -14,7 +16,7 @@ use crate::source::{MAX_BYTES, SourceFile};
 pub trait Tree: Send + Sync {
     fn bytes(&self, path: &str) -> Result<Vec<u8>, FileError>;
 
-    /// The files in `folder` and below it, sorted. Hidden folders are passed over.
+    /// The files in `folder` and below it, sorted. Hidden folders are passed over, and a link counts as a file.
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError>;
 
     /// Paths that Git has, and whose content is not here.
@@ -80,6 +82,11 @@ pub fn join(folder: &str, relative: &str) -> Result<String, FileError> {
     Ok(parts.join("/"))
 }
 
+/// The path of a file that was found in `folder`.
+pub fn below(folder: &str, found: &str) -> String {
+    if folder.is_empty() { found.to_owned() } else { format!("{folder}/{found}") }
+}
+
 pub fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
@@ -134,7 +141,7 @@ impl Tree for Folder {
             if !entry.file_type().is_dir()
                 && let Ok(inside) = entry.path().strip_prefix(&start)
             {
-                files.extend(join(folder, &inside.to_string_lossy()));
+                files.push(below(folder, &inside.iter().map(|part| part.to_string_lossy()).join("/")));
             }
         }
         files.sort();
@@ -149,6 +156,6 @@ impl Tree for std::collections::BTreeMap<String, String> {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError> {
-        Ok(self.keys().filter(|path| path.starts_with(folder)).cloned().collect())
+        Ok(self.keys().filter(|path| path.starts_with(&below(folder, ""))).cloned().collect())
     }
 }

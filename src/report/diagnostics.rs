@@ -25,7 +25,11 @@ pub fn page<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Page {
         let places = [(&diagnostic.location, AnnotationKind::Primary), (&diagnostic.related, AnnotationKind::Context)];
         let snippets = places.into_iter().filter_map(|(at, kind)| {
             let at = at.as_ref()?;
-            Some(snippet(at, masked_files.entry(&at.file.path).or_insert_with(|| blank_out(&at.file.text)), kind))
+            Some(snippet(
+                at,
+                masked_files.entry(&at.file.path).or_insert_with(|| blank_out(&at.file.path, &at.file.text)),
+                kind,
+            ))
         });
         let rendered = Renderer::styled().render(&[title.elements(snippets.collect::<Vec<_>>())]);
         page.gap().append(&Page::escaped(defuse_commands(&rendered) + "\n"));

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::page::{BOLD, CYAN, GREEN, PLAIN, Page, RED, YELLOW, heading};
 use crate::apply::{Ending, Outcome};
+use crate::text::count;
 
 pub fn page(endings: &[Ending]) -> Page {
     let mut page = Page::default();
@@ -24,11 +25,16 @@ pub fn page(endings: &[Ending]) -> Page {
         ]
     }));
     page.gap().table(&rows);
-    for (ending, message) in endings.iter().filter_map(|ending| Some((ending, ending.message.as_ref()?))) {
+    let (not_begun, others): (Vec<_>, Vec<_>) = endings.iter().partition(|ending| ending.was_called_off());
+    for (ending, message) in others.into_iter().filter_map(|ending| Some((ending, ending.message.as_ref()?))) {
         page.gap().line(BOLD, ending.name()).note(4, colour(ending.outcome), ending.outcome.label(), message);
         if let Some(command) = &ending.next {
             page.note(4, CYAN, "next", command);
         }
+    }
+    if !not_begun.is_empty() {
+        page.gap().line(BOLD, count(not_begun.len(), "change"));
+        page.note(4, YELLOW, "skipped", Ending::CALLED_OFF).note(4, CYAN, "next", "the same command again");
     }
     page.gap().line(BOLD, summary(endings));
     page

@@ -83,7 +83,7 @@ fn deployment(plan: &DeploymentPlan, offline: bool) -> Value {
         "blockedBy": blocked.map(|reason| reason.rule.code()),
         "waitingFor": plan.awaited().map(|grant| grant.topic.name.as_str()).collect::<Value>(),
         "drift": plan.drift.is_some(),
-        "held": plan.held,
+        "held": plan.on_hold,
         "orphaned": plan.orphaned,
         "fields": plan.fields,
         "resetCost": plan.reset_cost,

@@ -9,6 +9,8 @@ use crate::platform::Status;
 use crate::project::manifest::RunState;
 use crate::text::count;
 
+const IN_SYNC: &str = "in sync";
+
 /// How a deployment stands to Git.
 fn sync(plan: &DeploymentPlan) -> &'static str {
     match () {
@@ -16,20 +18,21 @@ fn sync(plan: &DeploymentPlan) -> &'static str {
         () if plan.live.is_none() => "not deployed",
         () if plan.orphaned => "orphaned",
         () if plan.drift.is_some() => "drifted",
-        () if plan.held && plan.differs() => "on hold",
+        () if plan.on_hold && plan.differs() => "on hold",
         () if plan.differs()
             || plan.action == Action::Replace
+            || (plan.action == Action::Update && plan.steps.is_empty())
             || plan.steps.iter().any(|step| *step != crate::plan::Step::Wait) =>
         {
             "out of sync"
         }
-        () => "in sync",
+        () => IN_SYNC,
     }
 }
 
 /// Whether a job that Git wants running is deployed and does not run.
 pub fn is_down(plan: &DeploymentPlan) -> bool {
-    let should_run = plan.target.as_ref().is_some_and(|target| target.state == RunState::Running) && !plan.held;
+    let should_run = plan.target.as_ref().is_some_and(|target| target.state == RunState::Running) && !plan.on_hold;
     should_run
         && plan.live.as_ref().is_some_and(|live| {
             live.health.is_failing() || !matches!(live.status(), Status::Running | Status::Starting)
@@ -37,7 +40,7 @@ pub fn is_down(plan: &DeploymentPlan) -> bool {
 }
 
 pub fn is_in_sync(plan: &DeploymentPlan) -> bool {
-    sync(plan) == "in sync"
+    sync(plan) == IN_SYNC
 }
 
 fn row(plan: &DeploymentPlan) -> Value {

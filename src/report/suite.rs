@@ -4,31 +4,31 @@ use itertools::Itertools;
 
 use super::diagnostics;
 use super::page::{BOLD, DIM, GREEN, PLAIN, Page, RED, YELLOW};
-use crate::flink::suite::Verdict;
+use crate::flink::suite::TestResult;
 use crate::text::{count, shorten};
 
 const MAX_ROWS: usize = 50;
 
-pub fn page(verdicts: &[Verdict]) -> Page {
+pub fn page(results: &[TestResult]) -> Page {
     let mut page = Page::default();
-    for verdict in verdicts {
-        let (style, word) = if verdict.has_passed() { (GREEN, "pass") } else { (RED, "FAIL") };
+    for result in results {
+        let (style, word) = if result.has_passed() { (GREEN, "pass") } else { (RED, "FAIL") };
         let description =
-            if verdict.description.is_empty() { String::new() } else { format!("  {}", verdict.description.trim()) };
-        page.put(style.bold(), word).put(PLAIN, format!(" {}", verdict.path)).line(DIM, description);
-        if !verdict.has_passed() {
-            page.append(&details(verdict)).gap();
+            if result.description.is_empty() { String::new() } else { format!("  {}", result.description.trim()) };
+        page.put(style.bold(), word).put(PLAIN, format!(" {}", result.path)).line(DIM, description);
+        if !result.has_passed() {
+            page.append(&details(result)).gap();
         }
     }
-    let failed = verdicts.iter().filter(|verdict| !verdict.has_passed()).count();
+    let failed = results.iter().filter(|result| !result.has_passed()).count();
     page.gap()
-        .line(BOLD, format!("{}: {} passed, {failed} failed.", count(verdicts.len(), "test"), verdicts.len() - failed));
+        .line(BOLD, format!("{}: {} passed, {failed} failed.", count(results.len(), "test"), results.len() - failed));
     page
 }
 
-fn details(verdict: &Verdict) -> Page {
-    let mut page = diagnostics::page(&verdict.errors);
-    for difference in &verdict.differences {
+fn details(result: &TestResult) -> Page {
+    let mut page = diagnostics::page(&result.errors);
+    for difference in &result.differences {
         let heading =
             std::iter::once(&difference.table).chain(&difference.columns).map(|name| (BOLD, name.clone())).collect();
         let rows = difference.rows.iter().take(MAX_ROWS).map(|(what, cells)| {
@@ -45,7 +45,7 @@ fn details(verdict: &Verdict) -> Page {
     page
 }
 
-pub fn junit(verdicts: &[Verdict]) -> String {
+pub fn junit(results: &[TestResult]) -> String {
     let escape = |text: &str| {
         super::page::clean(text)
             .replace('&', "&amp;")
@@ -54,26 +54,26 @@ pub fn junit(verdicts: &[Verdict]) -> String {
             .replace('"', "&quot;")
             .replace(['\u{fffe}', '\u{ffff}'], "")
     };
-    let case = |verdict: &Verdict| {
-        let details = anstream::adapter::strip_str(details(verdict).as_str()).to_string();
+    let case = |result: &TestResult| {
+        let details = anstream::adapter::strip_str(details(result).as_str()).to_string();
         let (element, message) =
-            verdict.errors.first().map_or(("failure", "the rows differ"), |error| ("error", &error.message));
-        let body = if verdict.has_passed() {
+            result.errors.first().map_or(("failure", "the rows differ"), |error| ("error", &error.message));
+        let body = if result.has_passed() {
             String::new()
         } else {
             format!("<{element} message=\"{}\">{}</{element}>", escape(message), escape(&details))
         };
         format!(
             "    <testcase classname=\"{}\" name=\"{1}\" file=\"{1}\">{body}</testcase>\n",
-            escape(&verdict.app),
-            escape(&verdict.path)
+            escape(&result.app),
+            escape(&result.path)
         )
     };
-    let errors = verdicts.iter().filter(|verdict| !verdict.errors.is_empty()).count();
-    let failures = verdicts.iter().filter(|verdict| !verdict.has_passed()).count() - errors;
-    let totals = format!("name=\"flinkform\" tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\"", verdicts.len());
+    let errors = results.iter().filter(|result| !result.errors.is_empty()).count();
+    let failures = results.iter().filter(|result| !result.has_passed()).count() - errors;
+    let totals = format!("name=\"flinkform\" tests=\"{}\" failures=\"{failures}\" errors=\"{errors}\"", results.len());
     format!(
         "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals}>\n{}  </testsuite>\n</testsuites>\n",
-        verdicts.iter().map(case).join("")
+        results.iter().map(case).join("")
     )
 }

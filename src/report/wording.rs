@@ -30,8 +30,11 @@ pub fn headline(plan: &DeploymentPlan) -> &'static str {
     let discards = plan.checkpoint() == Checkpoint::Discarded;
     match plan.action {
         _ if plan.blocked.is_some() => "is blocked",
-        _ if plan.held => "differs from Git, and is on hold",
+        _ if plan.on_hold => "differs from Git, and is on hold",
         _ if plan.orphaned => "is no longer in the repository, and stays until `--prune`",
+        _ if plan.awaited().next().is_some() && discards => {
+            "will wait for a grant; once that is approved, its checkpoint is discarded"
+        }
         _ if plan.awaited().next().is_some() => "will wait for a grant, and is left as it is until then",
         Action::Create if plan.brings_up() => "will be deployed and started",
         Action::Create => "will be deployed, and not started",
@@ -91,7 +94,7 @@ pub fn summary(plan: &Plan) -> String {
         (counted(DeploymentPlan::restarts), "to restart"),
         (counted(|plan| plan.awaited().next().is_some()), "waiting for a grant"),
         (counted(|plan| plan.blocked.is_some()) + idle_blocked.count(), "blocked"),
-        (counted(|plan| plan.held && plan.differs()), "on hold"),
+        (counted(|plan| plan.on_hold && plan.differs()), "on hold"),
         (counted(|plan| plan.orphaned), "left to prune"),
     ];
     let of_apps = [

@@ -8,6 +8,7 @@ use super::changes::Change;
 use super::wire::Cut;
 use super::world::{Run, World};
 use crate::apply::Outcome;
+use crate::platform::Operation;
 use crate::sandbox::job::State;
 
 /// Every request of the change's apply, with each way to be cut there.
@@ -120,4 +121,33 @@ async fn a_revert_after_a_cut_keeps_the_checkpoint_if_it_still_exists() {
             Change::EditSql.assert_done(&mut world, before.as_ref(), &context).await;
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_edit_of_an_adopted_job_is_rolled_back_after_a_kill_too() {
+    for request in 1.. {
+        let mut world = World::deployed(|_| {}).await;
+        world.edit_by_hand("prod", "-- flinkform:1", "-- was").await;
+        let before = world.prod();
+        world.wish.threshold = Some(2);
+        world.inject("{fault: resume-fails, sqlContains: 'n > 2'}");
+        if world.run(Run { cut: Some((Cut::After, request)), ..Run::default() }).await.is_some() {
+            break;
+        }
+        world.apply().await;
+        let after = world.prod();
+        assert!(after.is_well && after.checkpoint == before.checkpoint, "killed at {request}: {after:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_is_down_and_skipped_is_reported_as_down() {
+    let mut world = World::deployed(|wish| wish.set("dev", "size", "S")).await;
+    world.by_hand("prod", Operation::Stop).await;
+    world.wish.threshold = Some(2);
+    world.inject("{fault: resume-fails, sqlContains: 'n > 2'}");
+    let applied = world.apply().await;
+    assert_eq!(applied.outcomes(), [Outcome::RolledBack, Outcome::Skipped]);
+    let skipped = &applied.endings[1];
+    assert_eq!((skipped.is_down, skipped.next.as_deref()), (true, Some("flinkform resume --app job --env prod")));
 }

@@ -113,7 +113,7 @@ async fn a_hold_reports_and_changes_nothing() {
     let mut world = Change::EditSql.prepare(false).await;
     world.wish.set("prod", "hold", "true");
     let applied = world.apply().await;
-    assert!(applied.plan.deployments().all(|plan| plan.held && plan.differs()) && applied.endings.is_empty());
+    assert!(applied.plan.deployments().all(|plan| plan.on_hold && plan.differs()) && applied.endings.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -249,4 +249,46 @@ async fn what_is_inferred_against_a_running_script_only_warns() {
     rewrite(&mut world, "apps/job/job.sql", "flinkform: allow", "was");
     world.assert_converged("running").await;
     assert_eq!(world.plan().await.diagnostics[0].rule.code(), "unknown-function");
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_pruned_outside_the_selection() {
+    let mut world = World::deployed(|_| {}).await;
+    let before = world.prod();
+    world.wish.sink = "elsewhere";
+    rewrite(&mut world, MANIFEST, "id: job\nname: Job\nshortName: job", "id: new\nname: New\nshortName: new");
+    let applied = world
+        .apply_with(|request| (request.overrides.prune, request.selection.apps) = (true, ["new".to_owned()].into()))
+        .await;
+    assert_eq!((applied.outcomes(), world.prod()), (vec![Outcome::Applied], before));
+    assert!(applied.plan.deployments().all(|plan| plan.app == "new"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn undoing_an_edit_by_hand_that_never_came_up_is_no_reason_to_reset() {
+    let mut world = World::deployed(|wish| wish.policy = "reset").await;
+    let before = world.prod();
+    world.inject("{fault: resume-fails, sqlContains: 'FROM source;'}");
+    world.edit_by_hand("prod", " WHERE n > 1", "").await;
+    assert_eq!(world.prod().state, State::Failed);
+    assert_eq!(world.apply().await.outcomes(), [Outcome::Applied]);
+    assert_eq!((world.prod().checkpoint, world.prod().resets), (before.checkpoint, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_script_that_cannot_be_read_gives_its_error_alone() {
+    let mut world = World::deployed(|_| {}).await;
+    world.wish.set("prod", "sqlRevision", "nowhere");
+    assert_blocked(&mut world, false, "unknown-revision").await;
+    let plan = world.plan().await;
+    assert_eq!(plan.diagnostics.len(), 1);
+    assert!(plan.deployments().all(|plan| !plan.sql_changes && plan.resume.is_none()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_brings_up_a_stopped_job_says_so() {
+    let mut world = World::deployed(|wish| wish.is_protected = true).await;
+    world.by_hand("prod", Operation::Stop).await;
+    world.wish.set("prod", "size", "L");
+    assert!(world.plan().await.deployments().all(|plan| plan.cautions[0].contains("stopped by hand")));
 }

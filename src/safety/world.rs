@@ -105,6 +105,11 @@ impl History for Line {
             if Some(other) > self.number(ours) { Relation::Descendant } else { Relation::Contained }
         })
     }
+
+    fn earlier(&self, commit: &str, limit: usize) -> Vec<String> {
+        let numbers = self.number(commit).into_iter().flat_map(|number| (0..=number).rev());
+        numbers.take(limit).map(|number| format!("{number:08x}")).collect()
+    }
 }
 
 /// A job as the sandbox really has it.

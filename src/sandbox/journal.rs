@@ -21,7 +21,7 @@ pub struct Journal {
 }
 
 pub enum Opened {
-    Ours(Journal, Records),
+    Ours(Journal, Box<Records>),
     /// `flinkform sandbox` has the records, and listens on this port.
     ServedAt(u16),
 }
@@ -56,7 +56,7 @@ impl Journal {
         writeln!(writer, "{HEADER}")?;
         records.changes().try_for_each(|change| writer.write_all(&line(&change)?))?;
         writer.into_inner().map_err(io::IntoInnerError::into_error)?;
-        Ok(Opened::Ours(Self { file: compacted.persist(records_path)?, folder, _lock: lock }, records))
+        Ok(Opened::Ours(Self { file: compacted.persist(records_path)?, folder, _lock: lock }, Box::new(records)))
     }
 
     pub fn append(&mut self, change: &Change) -> io::Result<()> {

@@ -46,7 +46,7 @@ pub async fn serve(folder: &Path, mode: Mode) -> anyhow::Result<Url> {
     let tree = Folder::open(folder).with_context(|| format!("cannot open `{}`", folder.display()))?;
     let config = Config::read(&tree).map_err(Rejected)?;
     let (mut journal, records) = match (Journal::open(folder)?, mode) {
-        (Opened::Ours(journal, records), _) => (journal, records),
+        (Opened::Ours(journal, records), _) => (journal, *records),
         (Opened::ServedAt(port), Mode::InProcess) => return Ok(origin(port)?),
         (Opened::ServedAt(port), Mode::Shared(_)) => bail!("this project's sandbox is already served on port {port}"),
     };

@@ -125,6 +125,34 @@ fn what_the_checkout_lacks_is_not_pruned() {
 }
 
 #[test]
+fn an_application_behind_a_link_or_an_odd_folder_name_is_not_pruned() {
+    let project = Project::deployed();
+    project.git("mv apps/payment_router apps/team:router");
+    project.git("mv apps/large_orders elsewhere");
+    std::os::unix::fs::symlink("../elsewhere", project.folder.join("apps/large_orders")).unwrap();
+    std::os::unix::fs::symlink("../../tables", project.folder.join("apps/paid_orders/tables")).unwrap();
+    project.commit();
+    for revision in ["", " --ref HEAD"] {
+        let checked = project.run(&format!("validate{revision}")).exits(0).says("`apps/large_orders` is a link");
+        checked.says("3 applications with 6 deployments: 1 warning");
+        project.run(&format!("{APPLY} --prune{revision}")).exits(1).says("nothing is pruned");
+    }
+    assert_eq!(project.job("large_orders", "prod")["status"], "Running");
+}
+
+#[test]
+fn base_prunes_only_the_deployments_that_it_covers() {
+    let project = Project::deployed();
+    project.edit("apps/payment_router/app.yaml", "  prod: {}\n", "");
+    project.commit();
+    project.git("rm -q -r apps/payment_router");
+    project.commit();
+    project.run(&format!("{APPLY} --base HEAD~1 --prune")).exits(0);
+    assert!(project.job("payment_router", "dev").is_null());
+    assert_eq!(project.job("payment_router", "prod")["status"], "Running");
+}
+
+#[test]
 fn a_sha256_repository_is_guarded_too() {
     let project = Project::example();
     project.git("init -q --object-format=sha256 ..");

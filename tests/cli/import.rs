@@ -110,3 +110,20 @@ fn update_loses_no_edit_in_the_files() {
     project.run("import --sandbox --app large_orders --update").exits(1).says("commit or stash it first");
     assert_eq!(project.read(LARGE_ORDERS), edited);
 }
+
+#[test]
+fn update_unpins_a_job_that_was_fixed_by_hand_and_leaves_a_failed_one_wanted() {
+    let project = Project::deployed();
+    let manifest = "apps/large_orders/app.yaml";
+    project.git("tag v1");
+    project.append(manifest, "    sqlRevision: v1\n");
+    let journal = project.read(".flinkform/sandbox.jsonl");
+    project.write(".flinkform/sandbox.jsonl", journal.replace("amount >= 100", "amount > 100"));
+    project.run("import --sandbox --app large_orders --update").exits(0).says("removed environments.prod.sqlRevision");
+    project.run("plan --sandbox --detailed-exitcode").exits(0);
+
+    project.append("sandbox.yaml", "faults: [{fault: resume-fails}]\n");
+    project.run("stop --sandbox --app large_orders --env dev").exits(0);
+    project.run("resume --sandbox --app large_orders --env dev").exits(1);
+    project.run("import --sandbox --app large_orders --update").exits(0).says("Nothing to write.");
+}

@@ -134,3 +134,30 @@ fn a_dropped_job_can_be_stopped_and_a_broken_manifest_drops_none() {
     assert_eq!(project.job("large_orders", "dev")["status"], "Stopped");
     project.run("logs --sandbox --app large_orders --env prod").exits(0);
 }
+
+#[test]
+fn stop_and_resume_need_nothing_but_the_job() {
+    let project = Project::deployed();
+    project.append("sandbox.yaml", "faults: [{fault: forbidden, request: grants, times: 1000}]\n");
+    project.run("stop --sandbox --app large_orders --env dev").exits(0);
+    project.run("stop --sandbox --app large_orders --env dev").exits(0).says("large_orders in dev is already Stopped");
+    project.run("resume --sandbox --app large_orders --env dev").exits(0);
+}
+
+#[test]
+fn a_clean_restart_takes_up_the_present_schemas() {
+    let project = Project::deployed();
+    let add_field = |file| project.edit(file, r#""fields": ["#, r#""fields": [{"name": "extra", "type": "string"},"#);
+    add_field("avro/order.avsc");
+    let selection = "--sandbox --app large_orders --env dev";
+    for command in ["stop", "reset --auto-approve", "start"] {
+        project.run(&format!("{command} {selection}")).exits(0);
+    }
+    project.edit("apps/large_orders/job.sql", ">=", ">");
+    project.run(&format!("plan {selection}")).exits(0).says("resume: compatible");
+
+    project.edit("apps/large_orders/job.sql", ">", ">=");
+    add_field("avro/large_order.avsc");
+    project.run(&format!("stop {selection}")).exits(0);
+    project.run(&format!("reset {selection}")).says("which the platform may now refuse");
+}

@@ -50,7 +50,7 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
             saved.confine(&mut plan, &context.platform_name(&client))?;
         }
         if args.only_reviewed && plan.has_work() {
-            publisher.keep_to_reviewed(&mut plan).await?;
+            publisher.pull_requests.keep_to_reviewed(&mut plan).await?;
         }
         Ok((plan, client))
     };

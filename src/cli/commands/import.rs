@@ -59,6 +59,9 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     files::write(&context.folder, &found.files)?;
 
     let mut page = Page::default();
+    for change in &found.changes {
+        page.line(PLAIN, change);
+    }
     for (path, text) in &found.files {
         page.line(PLAIN, format!("Wrote {path}"));
         if crate::secrets::redact(text) != *text {

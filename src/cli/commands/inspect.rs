@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::cli::args::{Format, SelectionArgs};
-use crate::cli::progress::Signals;
+use crate::cli::signals::Signals;
 use crate::cli::{Context, Exit, console};
 use crate::platform::Client;
 use crate::report::json;

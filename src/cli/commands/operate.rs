@@ -1,12 +1,13 @@
 //! `start`, `stop`, `resume` and `reset`.
 
 use anyhow::bail;
+use itertools::Itertools;
 
 use super::apply::{Approval, carry_out};
 use crate::cli::args::{OutputArgs, PaceArgs, PlanFormat, SelectionArgs};
 use crate::cli::context::now;
 use crate::cli::publish::Publisher;
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, console};
 use crate::platform::Operation;
 use crate::project::Selection;
 
@@ -34,7 +35,11 @@ pub async fn run(context: &Context, args: &Args, operation: Operation) -> anyhow
     }
     let planned = async {
         let (workspace, client) = (context.workspace(None)?, context.client(args.pace.limit.parallelism).await?);
-        Ok((workspace.operation(&client, &selection, operation, now()).await?, client))
+        let plan = workspace.operation(&client, &selection, operation, now()).await?;
+        for job in plan.deployments().filter(|job| !job.is_notable()) {
+            console::note(&format!("{} is already {}.", job.name(), job.status().into_iter().join("")));
+        }
+        Ok((plan, client))
     };
     let publisher = Publisher::new(context, selection.clone(), OutputArgs { format: args.format, comment: false });
     let approval = Approval {

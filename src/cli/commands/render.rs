@@ -53,6 +53,10 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     } else {
         String::new()
     };
-    console::out(Page::default().put(PLAIN, tables + &deployment.script.text));
+    let script = tables + &deployment.script.text;
+    if crate::secrets::redact(&script) != script {
+        console::warn("what seems to be a secret is shown as `***`; the platform gets the real text");
+    }
+    console::out(Page::default().put(PLAIN, script));
     Ok(Exit::Done)
 }

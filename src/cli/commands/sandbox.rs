@@ -4,7 +4,7 @@ use reqwest::{Method, Request};
 use serde_json::Value;
 
 use crate::cli::args::{Format, SelectionArgs};
-use crate::cli::progress::Signals;
+use crate::cli::signals::Signals;
 use crate::cli::{Context, Exit, console};
 use crate::http::{self, Transport};
 use crate::report::json;
@@ -59,10 +59,8 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
                 .filter_map(Value::as_str)
                 .map(|grant| format!("Approved: {grant}.\n"))
                 .collect::<String>();
-            console::out(&Page::of(
-                PLAIN,
-                if lines.is_empty() { "No grant is pending in the selection." } else { lines.trim_end() },
-            ));
+            let none = "No grant of the selection is pending in this folder's sandbox. `-C DIR` names another.";
+            console::out(&Page::of(PLAIN, if lines.is_empty() { none } else { lines.trim_end() }));
         }
         Some(Action::Show { format }) => {
             let jobs = control(context, Method::GET, "jobs", &[]).await?;

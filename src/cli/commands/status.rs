@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use crate::cli::args::{Format, Parallelism, SelectionArgs, timeout};
 use crate::cli::context::now;
-use crate::cli::progress::Signals;
+use crate::cli::signals::Signals;
 use crate::cli::{Context, Exit, console};
 use crate::plan::Plan;
 use crate::plan::saved::Request;

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, bail};
 
 use crate::cli::args::{FlinkArgs, SelectionArgs};
-use crate::cli::progress::until_signal;
+use crate::cli::signals::until_signal;
 use crate::cli::{Context, Exit, console, files};
 use crate::diagnostic::Rejected;
 use crate::flink::suite;
@@ -42,16 +42,16 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
         bail!("no test matches; a test is a file NAME.test.yaml beside an app.yaml");
     }
 
-    let mut verdicts = until_signal(suite::run(&flink, tests)).await?;
-    for verdict in verdicts.iter_mut().filter(|verdict| args.update && !verdict.differences.is_empty()) {
-        files::write(&context.folder, &verdict.update)?;
-        console::note(&format!("Updated {}", verdict.path));
-        verdict.differences.clear();
+    let mut results = until_signal(suite::run(&flink, tests)).await?;
+    for result in results.iter_mut().filter(|result| args.update && !result.differences.is_empty()) {
+        files::write(&context.folder, &result.update)?;
+        console::note(&format!("Updated {}", result.path));
+        result.differences.clear();
     }
-    console::out(&report::suite::page(&verdicts));
+    console::out(&report::suite::page(&results));
     if let Some(path) = &args.junit {
-        std::fs::write(context.path(path), report::suite::junit(&verdicts))
+        std::fs::write(context.path(path), report::suite::junit(&results))
             .with_context(|| format!("cannot write `{}`", path.display()))?;
     }
-    Ok(Exit::error_if(!verdicts.iter().all(suite::Verdict::has_passed)))
+    Ok(Exit::error_if(!results.iter().all(suite::TestResult::has_passed)))
 }

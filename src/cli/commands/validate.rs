@@ -3,8 +3,8 @@ use std::path::PathBuf;
 use rayon::prelude::*;
 
 use crate::cli::args::{FlinkArgs, OutputArgs, PlanFormat, SelectionArgs};
-use crate::cli::progress::until_signal;
 use crate::cli::publish::Publisher;
+use crate::cli::signals::until_signal;
 use crate::cli::{Context, Exit, console};
 use crate::diagnostic::{self, Diagnostic, has_errors};
 use crate::flink;

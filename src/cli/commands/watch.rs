@@ -6,8 +6,8 @@ use tokio::sync::mpsc;
 
 use crate::cli::args::{PaceArgs, SelectionArgs, timeout};
 use crate::cli::context::now;
-use crate::cli::progress::Signals;
 use crate::cli::reconcile::Reconciler;
+use crate::cli::signals::Signals;
 use crate::cli::{Context, Exit, console};
 use crate::plan::Overrides;
 use crate::plan::saved::Request;

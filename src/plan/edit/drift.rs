@@ -2,6 +2,7 @@
 
 use super::Edit;
 use crate::diagnostic::{Diagnostic, Rule};
+use crate::plan::DeploymentPlan;
 use crate::platform::{Phase, Status};
 use crate::project::manifest::RunState;
 
@@ -31,12 +32,21 @@ impl Edit<'_> {
             );
             return Some(Diagnostic::new(Rule::Drift, format!("the SQL of {name} was edited by hand")).hint(hint));
         }
-        let is_ours_to_finish =
-            self.is_recent() && self.inputs.commit.is_some_and(|commit| self.stamp.commit.as_ref() == Some(&commit.id));
-        (self.is_halted_unasked(discards) && !is_ours_to_finish).then(|| {
+        (self.is_halted_unasked(discards) && !self.inputs.has_just_saved(self.live)).then(|| {
             let hint = format!("bring it up with `flinkform apply {selection} --overwrite-drift`, or keep it down with `state: stopped`");
             Diagnostic::new(Rule::Drift, format!("{name} is {}, perhaps by somebody's choice", self.live.status())).hint(hint)
         })
+    }
+
+    /// A change in Git brings a stopped job up, since that cannot be told from a run that was cut short.
+    pub(super) fn undone_stop(&self, plan: &DeploymentPlan) -> Option<String> {
+        let is_stopped_unasked = *self.live.status() == Status::Stopped && self.stamp.run == RunState::Running;
+        (self.wanted.protected
+            && is_stopped_unasked
+            && plan.brings_up()
+            && plan.drift.is_none()
+            && plan.blocked.is_none())
+        .then(|| "it was stopped by hand or by a run that was cut short, and this change brings it up".to_owned())
     }
 
     fn is_edited_by_hand(&self) -> bool {

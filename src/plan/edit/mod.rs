@@ -1,6 +1,6 @@
 //! Plans the change to a job that exists. This is where checkpoints are protected.
 //!
-//! Invariant: `Reset` and `Delete` reach a job that has a checkpoint only through [`Edit::discards`].
+//! Invariant: steps that discard a checkpoint are blocked by [`Edit::obstacle`], unless [`Edit::discards`] allows them.
 
 mod drift;
 mod fallbacks;
@@ -45,7 +45,10 @@ impl<'a> Edit<'a> {
             ..Stamp::default()
         });
         let phase = live.status().phase();
-        let was_previous = stamp.previous.as_ref().is_some_and(|previous| previous.sql == wanted.script.hash);
+        // The stamp's own script counts too, where an edit by hand has replaced it.
+        let adopted = inputs.project.adopted.deployments.get(&live.deployment.uid).map(|adopted| &adopted.sql);
+        let earlier = [stamp.previous.as_ref().map(|previous| &previous.sql), Some(&stamp.sql), adopted];
+        let was_previous = earlier.contains(&Some(&wanted.script.hash));
         Self {
             token: live.token(wanted),
             state: wanted.manifest().state,
@@ -91,6 +94,7 @@ impl<'a> Edit<'a> {
         if !discards {
             plan.cautions = self.cautions(verdict, plan.blocked.is_some());
         }
+        plan.cautions.extend(self.undone_stop(plan));
         plan.resume = judgement.filter(|judgement| self.sql_changes || judgement.verdict != Verdict::Compatible);
         if let Some(target) = &mut plan.target {
             target.stamp.previous = self.last_run();
@@ -157,10 +161,12 @@ impl<'a> Edit<'a> {
         }
 
         let is_in_motion = self.phase == Phase::Up || *self.live.status() == Status::Stopping;
-        if is_in_motion && !steps.is_empty() || self.phase == Phase::Up && !runs {
+        let must_stop = (is_in_motion && !steps.is_empty()) || (self.phase == Phase::Up && !runs);
+        let may_be_left_unsettled =
+            *self.live.status() == Status::Starting || (self.live.health.is_failing() && self.is_recent());
+        if must_stop {
             steps.insert(0, Step::Stop);
-        } else if runs && (*self.live.status() == Status::Starting || self.live.health.is_failing() && self.is_recent())
-        {
+        } else if runs && may_be_left_unsettled {
             steps.push(Step::Wait);
         }
         steps

@@ -3,7 +3,7 @@
 use super::Edit;
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::observe::Source;
-use crate::plan::DeploymentPlan;
+use crate::plan::{Checkpoint, DeploymentPlan};
 use crate::platform::Phase;
 use crate::project::manifest::{OnIncompatible, RunState};
 use crate::sql::{Judgement, Verdict};
@@ -21,7 +21,8 @@ impl Edit<'_> {
     ) -> Option<Diagnostic> {
         let name = plan.name();
         let block = |rule, message: String| Diagnostic::new(rule, message).at(self.wanted.location());
-        let needs_consent = self.has_checkpoint() && !discards && (self.moves || self.state == RunState::Undeployed);
+        let would_discard = plan.checkpoint() == Checkpoint::Discarded || self.state == RunState::Undeployed;
+        let needs_consent = self.has_checkpoint() && would_discard && !discards;
         if self.stamp.version > stamp::VERSION {
             return Some(block(Rule::NewerStamp, format!("{name} has a stamp of version {}", self.stamp.version)));
         }
@@ -66,17 +67,20 @@ impl Edit<'_> {
     pub(super) fn notices(&self, plan: &DeploymentPlan) -> Vec<Diagnostic> {
         let manifest = self.wanted.manifest();
         let is_live = matches!(self.inputs.observed.source, Source::Platform);
-        let tokens = [("discardState", &manifest.discard_state), ("tryResume", &manifest.try_resume)];
+        let tokens = [
+            ("discardState", &manifest.discard_state, "discard the checkpoint that the job has now"),
+            ("tryResume", &manifest.try_resume, "try the present change"),
+        ];
         let stale = tokens
             .into_iter()
-            .filter(|(_, token)| is_live && token.is_some() && !self.accepts(token.as_ref()))
-            .map(|(key, _)| {
+            .filter(|(_, token, _)| is_live && token.is_some() && !self.accepts(token.as_ref()))
+            .map(|(key, _, effect)| {
                 Diagnostic::new(
                     Rule::StaleToken,
                     format!("`{key}` no longer matches {}, so it does nothing", plan.name()),
                 )
                 .at(self.wanted.location_of_key(key))
-                .hint(format!("remove the line; to renew it for the job as it is now, write `{key}: {}`", self.token))
+                .hint(format!("remove the line; renew it as `{key}: {}` only to {effect}", self.token))
             });
         let is_unwell = plan.steps.is_empty() && (self.live.health.is_failing() || self.phase == Phase::Unknown);
         let unwell = is_unwell.then(|| {

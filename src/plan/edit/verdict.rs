@@ -38,12 +38,14 @@ impl Edit<'_> {
             .filter(|old| verdict.is_some() && old.generate_tables && self.readiness.stamped_catalog.is_some())
         {
             let regenerated = sql::judge(old, Job { catalog: self.catalog(), ..old }, &|_| "the old script".to_owned());
-            if matches!(regenerated.verdict, Verdict::Incompatible | Verdict::Unknown) {
-                cautions.push(format!(
-                    "no rollback is possible: any save takes up the topics' new schemas, and then {}",
-                    regenerated.reason
-                ));
-            }
+            let outlook = match regenerated.verdict {
+                Verdict::Incompatible => Some("no rollback is possible"),
+                Verdict::Unknown => Some("a rollback may fail"),
+                Verdict::Compatible | Verdict::Stale => None,
+            };
+            cautions.extend(outlook.map(|outlook| {
+                format!("{outlook}: any save takes up the topics' new schemas, and then {}", regenerated.reason)
+            }));
         }
         cautions
     }

@@ -20,7 +20,7 @@ pub fn reset_cost(job: Job) -> Vec<String> {
             "timestamp" | "specific-offsets" => "is read again from the position that its table names",
             _ => "is read again from its earliest offset",
         };
-        format!("`{}` {effect}", table.name.text)
+        format!("the source `{}` {effect}", table.name.text)
     });
     let written = used.iter().filter(|((role, _), _)| *role == Role::Produce).filter_map(|(_, table)| {
         let effect = match (table.is_upsert(), replays) {
@@ -29,7 +29,7 @@ pub fn reset_cost(job: Job) -> Vec<String> {
             (false, true) => "gets the replayed results a second time",
             (false, false) => return None,
         };
-        Some(format!("`{}` {effect}", table.name.text))
+        Some(format!("the sink `{}` {effect}", table.name.text))
     });
     read.chain(written).unique().collect()
 }

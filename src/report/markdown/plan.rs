@@ -1,100 +1,24 @@
-//! Plans and results for a pull request.
-//!
-//! Invariant: text that is not our own stands in a code span or a fence, where no forge reads
-//! markup, mentions or quick actions.
+//! The plan: dangers first, then a row per change, then the SQL.
 
 use std::fmt::Write;
-use std::sync::LazyLock;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use regex::{Captures, Regex};
 
-use super::diff::sql_diff;
-use super::page::clean;
-use super::{endings, wording};
-use crate::apply::{Ending, Outcome};
-use crate::diagnostic::Diagnostic;
-use crate::plan::{Action, AppPlan, Checkpoint, DeploymentPlan, Plan, Review};
+use super::budget::Budget;
+use super::escape::{cell, code, fence, html_name, sentence};
+use super::{Markdown, Medium, diagnostic, footer, subject};
+use crate::plan::{Action, AppPlan, Checkpoint, DeploymentPlan, FieldChange, Plan, Review};
+use crate::report::diff::sql_diff;
+use crate::report::wording;
 use crate::sql::Verdict;
-use crate::text::{count, shorten};
+use crate::text::count;
 
-/// Fits GitHub, GitLab and Azure DevOps.
-pub const COMMENT_BYTES: usize = 60_000;
-/// Kept free for the headline, the footer and the forge's marker.
-const RESERVE: usize = 2_000;
 /// What recording one review in the comment takes.
 const REVIEW_BYTES: usize = 24;
 
-/// Where the text goes.
-#[derive(Clone, Copy)]
-pub struct Medium<'a> {
-    pub max_bytes: usize,
-    /// The CI run whose log has everything.
-    pub run_url: Option<&'a str>,
-}
-
-pub struct Markdown {
-    pub text: String,
-    /// The changes that it shows.
-    pub shown: Vec<Review>,
-}
-
-pub fn code(text: &str) -> String {
-    let text = clean(text).replace('\n', " ");
-    let ticks = "`".repeat(longest_tick_run(&text) + 1);
-    let pad = if ticks.len() > 1 || text.trim().is_empty() { " " } else { "" };
-    format!("{ticks}{pad}{text}{pad}{ticks}")
-}
-
-/// A sentence of ours that quotes names and paths. Only plain words are left outside code spans.
-fn sentence(text: &str) -> String {
-    static PIECE: LazyLock<Regex> = LazyLock::new(|| {
-        let kinds = r"`(?<quoted>[^`]+)`|(?<word>[A-Za-z]+(?:['-][A-Za-z]+)*|[0-9]{1,6})|(?<other>\S+?)";
-        Regex::new(&format!(r"(?:{kinds})(?<stop>[,.;:]?)(?:\s+|$)")).expect("the pattern is valid")
-    });
-    let piece = |found: Captures| match found.name("quoted").or(found.name("other")) {
-        Some(foreign) => code(foreign.as_str()) + &found["stop"],
-        None => found["word"].to_owned() + &found["stop"],
-    };
-    PIECE.captures_iter(&clean(text)).map(piece).join(" ")
-}
-
-fn cell(text: &str) -> String {
-    // A backslash could undo the escape of a bar, so both become their look-alikes.
-    code(&shorten(&clean(text), 200).replace('|', "¦").replace('\\', "∖"))
-}
-
-fn fence(language: &str, text: &str) -> String {
-    let text = clean(text);
-    let ticks = "`".repeat(longest_tick_run(&text).max(2) + 1);
-    format!("{ticks}{language}\n{}\n{ticks}\n", text.trim_end())
-}
-
-fn longest_tick_run(text: &str) -> usize {
-    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
-}
-
-/// Text that grows until its room is used up.
-struct Budget {
-    left: usize,
-    dropped: usize,
-}
-
-impl Budget {
-    fn fits(&mut self, bytes: usize) -> bool {
-        self.left.checked_sub(bytes).map(|left| self.left = left).is_some()
-    }
-
-    fn take(&mut self, parts: impl IntoIterator<Item = String>) -> String {
-        let (kept, dropped): (Vec<String>, Vec<String>) = parts.into_iter().partition(|part| self.fits(part.len()));
-        self.dropped += dropped.len();
-        kept.concat()
-    }
-}
-
 pub fn plan(plan: &Plan, medium: Medium) -> Markdown {
-    let mut budget = Budget { left: medium.max_bytes.saturating_sub(RESERVE), dropped: 0 };
+    let mut budget = Budget::of(medium.max_bytes);
     let notable: Vec<&DeploymentPlan> = plan.deployments().filter(|plan| plan.is_notable()).collect();
     // Room is given out by importance, which is not the order on the page.
     let losses = losses(plan, &notable, &mut budget);
@@ -106,6 +30,7 @@ pub fn plan(plan: &Plan, medium: Medium) -> Markdown {
     let cautions = budget.take(notable.iter().flat_map(|plan| cautions(plan)).chain(costs));
     let warnings = plan.diagnostics.iter().filter(|found| !found.is_error()).map(diagnostic).collect_vec();
     let details = budget.take(diffs(&notable));
+    let paused = budget.take(paused(&notable));
     let warnings =
         budget.take((!warnings.is_empty()).then(|| folded(&count(warnings.len(), "warning"), &warnings.concat())));
 
@@ -120,12 +45,8 @@ pub fn plan(plan: &Plan, medium: Medium) -> Markdown {
             _ = write!(text, "#### {title}\n\n{}\n\n", section.trim_end());
         }
     }
-    text.extend([table, details, warnings, footer(plan, medium, budget.dropped)]);
+    text.extend([table, details, paused, warnings, footer(plan, medium, budget.dropped)]);
     Markdown { text, shown }
-}
-
-fn subject(plan: &Plan) -> String {
-    if plan.project.is_empty() { String::new() } else { format!(" for {}", code(&plan.project)) }
 }
 
 /// Every loss is named: a line each, or else in one list, or else counted by environment.
@@ -196,7 +117,7 @@ fn table(plan: &Plan, notable: &[&DeploymentPlan], budget: &mut Budget) -> (Stri
     (table, shown)
 }
 
-fn field_list(fields: &[crate::plan::FieldChange]) -> Vec<String> {
+fn field_list(fields: &[FieldChange]) -> Vec<String> {
     fields.iter().map(|change| cell(&wording::field(change).1)).collect()
 }
 
@@ -215,7 +136,7 @@ fn app_row(app: &AppPlan) -> String {
 fn row(plan: &DeploymentPlan) -> String {
     let action = match plan.action {
         _ if plan.blocked.is_some() => "⛔ blocked",
-        _ if plan.held => "on hold",
+        _ if plan.on_hold => "on hold",
         _ if plan.orphaned => "left to prune",
         action => action.name(),
     };
@@ -248,8 +169,6 @@ fn cautions(plan: &DeploymentPlan) -> Vec<String> {
     });
     let suggestion =
         judgement.and_then(|judgement| judgement.suggestion.as_ref()).map(|how| ("can keep its state", how));
-    let downstream = Some(wording::downstream(plan))
-        .filter(|names| !names.is_empty() && plan.restarts() && plan.checkpoint() == Checkpoint::Kept);
     let others = plan
         .drift
         .iter()
@@ -257,14 +176,18 @@ fn cautions(plan: &DeploymentPlan) -> Vec<String> {
         .chain(plan.cautions.iter().map(|caution| ("is at risk", caution)));
     let all =
         verdict.into_iter().chain(suggestion).chain(others).map(|(what, text)| format!("{what}: {}", sentence(text)));
-    let all = all.chain(downstream.map(|names| format!("pauses the input of {}", code(&names))));
     all.map(|caution| format!("- {} {caution}.\n", code(&plan.name()))).collect()
 }
 
-fn diagnostic(found: &Diagnostic) -> String {
-    let place = found.location.as_ref().map(|at| format!("\n  at {at}")).unwrap_or_default();
-    let hints = found.advice().lines().map(|line| format!("\n  hint: {line}")).collect::<String>();
-    fence("text", &format!("{}: {}{place}{hints}", found.rule.code(), found.message))
+/// Folded, since a pause is routine and must not bury a caution.
+fn paused(notable: &[&DeploymentPlan]) -> Option<String> {
+    let pausing = notable
+        .iter()
+        .filter(|plan| plan.restarts() && plan.checkpoint() == Checkpoint::Kept && !plan.downstream.is_empty());
+    let lines: String = pausing
+        .map(|plan| format!("- {} pauses the input of {}.\n", code(&plan.name()), code(&wording::downstream(plan))))
+        .collect();
+    (!lines.is_empty()).then(|| folded("Downstream of the restarts", &lines))
 }
 
 fn folded(title: &str, body: &str) -> String {
@@ -276,100 +199,11 @@ fn diffs(notable: &[&DeploymentPlan]) -> Vec<String> {
     for (plan, diff) in notable.iter().filter_map(|plan| Some((plan, sql_diff(plan)?))) {
         shared.entry((&plan.app, diff)).or_default().push(&plan.environment);
     }
-    let name = |text: &str| {
-        format!("<code>{}</code>", clean(text).replace(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c), "?"))
-    };
     let section = |((app, diff), environments): ((&str, String), Vec<&str>)| {
         folded(
-            &format!("SQL of {} in {}", name(app), environments.into_iter().map(name).join(", ")),
+            &format!("SQL of {} in {}", html_name(app), environments.into_iter().map(html_name).join(", ")),
             &fence("diff", &diff),
         )
     };
     shared.into_iter().map(section).collect()
-}
-
-fn footer(plan: &Plan, medium: Medium, dropped: usize) -> String {
-    let log = medium.run_url.map_or("the log".to_owned(), |url| format!("[the log](<{url}>)"));
-    let cut = (dropped > 0).then(|| format!("**{} did not fit here; see {log}.** ", count(dropped, "part")));
-    let commit = plan.commit.as_ref().map(|commit| {
-        format!(
-            "Commit {}{}.",
-            code(&commit.id[..commit.id.len().min(8)]),
-            if commit.dirty { ", with uncommitted changes" } else { "" }
-        )
-    });
-    let link = (dropped == 0 && medium.run_url.is_some()).then(|| format!(" More in {log}."));
-    format!("{}\n", [cut, commit, link].into_iter().flatten().collect::<String>())
-}
-
-pub fn result(plan: &Plan, all: &[Ending], medium: Medium) -> String {
-    let mut budget = Budget { left: medium.max_bytes.saturating_sub(RESERVE), dropped: 0 };
-    let worst_first = endings::worth_a_row(all)
-        .sorted_by_key(|ending| {
-            std::cmp::Reverse((ending.is_down, ending.outcome, ending.checkpoint == Checkpoint::Discarded))
-        })
-        .collect_vec();
-    let problem = |ending: &&Ending| {
-        let next = ending.next.as_ref().map(|command| format!("\n  next: {command}")).unwrap_or_default();
-        Some(fence(
-            "text",
-            &format!("{}: {} {}{next}", ending.name(), ending.outcome.label(), ending.message.as_ref()?),
-        ))
-    };
-    let rows = budget.take(worst_first.iter().map(|ending| {
-        let [name, rest @ ..] = endings::cells(ending);
-        format!("| {} | {} |\n", cell(&name), rest.join(" | "))
-    }));
-    let problems = budget.take(
-        worst_first
-            .iter()
-            .filter_map(problem)
-            .chain(plan.diagnostics.iter().filter(|found| found.is_error()).map(diagnostic)),
-    );
-    let mark = match all.iter().map(|ending| ending.outcome).max() {
-        _ if plan.has_errors() => "❌",
-        None | Some(Outcome::Applied) => "✅",
-        Some(Outcome::Waiting) => "⏳",
-        Some(_) => "❌",
-    };
-    let summary = if all.is_empty() { wording::summary(plan) } else { code(&shorten(&endings::summary(all), 1_000)) };
-    let table = if rows.is_empty() {
-        rows
-    } else {
-        format!("| Change | Action | Outcome | Checkpoint | Downtime |\n|---|---|---|---|---|\n{rows}\n")
-    };
-    format!(
-        "### {mark} flinkform apply{}\n\n{summary}\n\n{problems}\n{table}{}",
-        subject(plan),
-        footer(plan, medium, budget.dropped)
-    )
-}
-
-/// What `validate` found, for a job summary.
-pub fn diagnostics(all: &[Diagnostic], medium: Medium) -> String {
-    let mut budget = Budget { left: medium.max_bytes.saturating_sub(RESERVE), dropped: 0 };
-    let tally = super::diagnostics::tally(all).unwrap_or_else(|| "No problems".to_owned());
-    format!(
-        "### flinkform validate\n\n**{tally}.**\n\n{}",
-        budget.take(all.iter().sorted_by_key(|found| found.severity).map(diagnostic))
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_sentence_leaves_only_plain_words_outside_code() {
-        for (text, expected) in [
-            (
-                "the join at a/b.sql:3 isn't fed by `x y`, 2 times",
-                "the join at `a/b.sql:3` isn't fed by `x y`, 2 times",
-            ),
-            ("@all #1 GH-2 <b> **x** www.a.com :+1:", "`@all` `#1` `GH-2` `<b>` `**x**` `www.a.com` `:+1`:"),
-            ("`a`b` @c `\n/close", "`` `a`b` `` `@c` `` ` `` `/close`"),
-        ] {
-            assert_eq!(sentence(text), expected);
-        }
-    }
 }

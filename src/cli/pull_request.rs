@@ -1,0 +1,117 @@
+//! Finds a run's pull request, to comment on it or to learn what was reviewed there.
+
+use std::path::Path;
+
+use anyhow::Context;
+
+use super::console;
+use super::context::variable;
+use crate::forge::{self, Forge, Marker, Refusal};
+use crate::git::Git;
+use crate::plan::Plan;
+use crate::project::Selection;
+use crate::report::markdown::Markdown;
+
+/// How many commits back `--only-reviewed` looks for a review.
+const REVIEW_DEPTH: usize = 100;
+
+pub struct PullRequests {
+    git: Option<Git>,
+    selection: Selection,
+}
+
+impl PullRequests {
+    pub fn of(folder: &Path, selection: Selection) -> Self {
+        Self { git: Git::discover(folder).ok().flatten(), selection }
+    }
+
+    /// The project's folder, from the repository's root.
+    pub fn prefix(&self) -> &str {
+        self.git.as_ref().map_or("", Git::prefix)
+    }
+
+    pub async fn post_plan(&self, Markdown { text, shown }: Markdown) -> anyhow::Result<()> {
+        comment(async |forge, author| {
+            let Some(current) = forge.current() else {
+                console::note("No comment: this run is not for a pull request.");
+                return Ok(());
+            };
+            // Were this check to fail, an outdated plan would still be better than none.
+            if current.head.is_some()
+                && forge.head(current.number).await.is_ok_and(|head| head.is_some() && head != current.head)
+            {
+                console::note("No comment: the pull request has a newer commit.");
+                return Ok(());
+            }
+            forge::post(forge, author, current.number, &self.marker("plan"), &text, &shown).await
+        })
+        .await
+    }
+
+    pub async fn post_result(&self, plan: &Plan, text: &str) -> anyhow::Result<()> {
+        comment(async |forge, author| {
+            let pull = match (forge.current(), self.commits(plan, 1)?.0.first()) {
+                (Some(current), _) => Some(current.number),
+                (None, Some(commit)) => forge.merged(commit).await?.first().copied(),
+                (None, None) => None,
+            };
+            let Some(pull) = pull else {
+                console::note("No comment: no pull request brought in this commit.");
+                return Ok(());
+            };
+            forge::post(forge, author, pull, &self.marker("apply"), text, &[]).await
+        })
+        .await
+    }
+
+    /// Blocks every change that no merged pull request showed.
+    pub async fn keep_to_reviewed(&self, plan: &mut Plan) -> anyhow::Result<()> {
+        const UNREADABLE: &str = "`--only-reviewed` cannot read the pull requests, so nothing was changed";
+        let (forge, author) = connect().await.context(UNREADABLE)?;
+        let (commits, is_cut) = self.commits(plan, REVIEW_DEPTH)?;
+        let latest =
+            forge::latest_reviews(&*forge, &author, &self.marker("plan"), &commits, &plan.needed_reviews()).await;
+        let hint = is_cut.then_some(
+            "this clone is shallow, so earlier pull requests were not read; check out with `fetch-depth: 0`",
+        );
+        plan.keep_to_reviewed(&latest.context(UNREADABLE)?, hint);
+        Ok(())
+    }
+
+    fn commits(&self, plan: &Plan, limit: usize) -> anyhow::Result<(Vec<String>, bool)> {
+        let git = self
+            .git
+            .as_ref()
+            .context("the project is not in a Git repository, so its pull requests cannot be found")?;
+        git.changes(&git.resolve(plan.commit.as_ref().map_or("HEAD", |commit| &commit.id))?, limit)
+    }
+
+    fn marker(&self, kind: &str) -> Marker {
+        Marker::new(kind, self.prefix(), &self.selection)
+    }
+}
+
+/// A token that may not comment, as on a fork, only gives a warning.
+async fn comment(post: impl AsyncFnOnce(&dyn Forge, &str) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    let posted = async {
+        let (forge, author) = connect().await?;
+        post(&*forge, &author).await
+    };
+    match posted.await {
+        Err(error) if error.is::<Refusal>() => {
+            console::warn(&format!("the comment was not posted: {error}"));
+            Ok(())
+        }
+        outcome => outcome.context("the comment was not posted"),
+    }
+}
+
+/// The forge, and who our comments are by.
+async fn connect() -> anyhow::Result<(Box<dyn Forge>, String)> {
+    let forge = forge::connect(&variable)?;
+    let author = match variable("FLINKFORM_COMMENT_AUTHOR") {
+        Some(author) => author,
+        None => forge.identity().await?,
+    };
+    Ok((forge, author))
+}

@@ -1,0 +1,86 @@
+//! Finds the `app.yaml` files.
+//!
+//! Invariant: no application is passed over in silence, since it would look deleted.
+
+use std::path::Path;
+
+use itertools::Itertools;
+
+use super::manifest::{APP_FILE, PROJECT_FILE, ProjectManifest};
+use super::tree::{FileError, Tree, file_name, join};
+use crate::diagnostic::{Diagnostic, Rule};
+use crate::source::SourceFile;
+use crate::yaml::Document;
+
+const MAX_APPLICATIONS: usize = 20_000;
+
+/// Errors in the project's own file go to `fatal`, and signs of applications out of reach to `strays`.
+pub fn find_manifests(
+    tree: &dyn Tree,
+    manifest: &ProjectManifest,
+    document: &Document,
+    fatal: &mut Vec<Diagnostic>,
+    strays: &mut Vec<Diagnostic>,
+) -> Vec<String> {
+    let mut files = Vec::new();
+    for (index, folder) in manifest.apps.iter().enumerate() {
+        match join("", folder).and_then(|folder| tree.list(&folder)) {
+            Ok(found) => files.extend(found),
+            // Git keeps no empty folder, so a project without applications has none.
+            Err(FileError::Missing) if manifest.apps == ["apps"] => {}
+            Err(error) => fatal.push(
+                error
+                    .diagnostic(folder)
+                    .at(document.value(&["apps", &index.to_string()]))
+                    .hint("list folders inside the project"),
+            ),
+        }
+    }
+    files.sort();
+    files.dedup();
+    let misnamed = |path: &&String| {
+        file_name(path) != APP_FILE && ["app.yaml", "app.yml"].contains(&&*file_name(path).to_lowercase())
+    };
+    strays.extend(files.iter().filter(misnamed).map(|path| {
+        let diagnostic = Diagnostic::new(Rule::UnreadableFile, format!("`{path}` is not named `{APP_FILE}`"));
+        diagnostic.at(SourceFile::new(path, "").at(Default::default())).hint(format!("rename it to `{APP_FILE}`"))
+    }));
+    strays.extend(files.iter().filter(|path| links_to_apps(tree, path)).map(|path| {
+        let message = format!("`{path}` is a link to a folder, and links are not searched for applications");
+        let hint = format!(
+            "name the real folder under `apps` in {PROJECT_FILE} and remove the link; until then nothing is pruned"
+        );
+        Diagnostic::new(Rule::UnreadableFile, message).hint(hint).into_warning()
+    }));
+    strays.extend(gap_among_apps(tree, manifest));
+    files.retain(|path| file_name(path) == APP_FILE);
+    if files.len() > MAX_APPLICATIONS {
+        let message = format!("the project has {} applications; the limit is 20,000", files.len());
+        fatal.push(Diagnostic::new(Rule::LimitExceeded, message).at(document.key(&["apps"])));
+        files.clear();
+    }
+    files
+}
+
+/// Whether what was listed as a file is a folder that may hold applications.
+fn links_to_apps(tree: &dyn Tree, path: &str) -> bool {
+    let inside = |path: &str| match path.ends_with(".sql") || path.ends_with(".yaml") {
+        true => Some(Vec::new()),
+        false => tree.list(path).map_or_else(|error| (!matches!(error, FileError::Outside)).then(Vec::new), Some),
+    };
+    let may_be_app = |path: &String| file_name(path) == APP_FILE || inside(path).is_none_or(|found| !found.is_empty());
+    inside(path).is_none_or(|found| found.iter().any(may_be_app))
+}
+
+fn gap_among_apps(tree: &dyn Tree, manifest: &ProjectManifest) -> Option<Diagnostic> {
+    let folders = manifest.apps.iter().filter_map(|folder| join("", folder).ok()).collect_vec();
+    let overlaps = |gap: &&String| {
+        folders.iter().any(|folder| Path::new(gap).starts_with(folder) || Path::new(folder).starts_with(gap))
+    };
+    let message = match tree.gaps().iter().find(overlaps)?.as_str() {
+        "" => "Git's index is sparse or split, so applications may be missing here".to_owned(),
+        gap => format!("`{gap}` is a submodule or outside the sparse checkout, so applications may be missing here"),
+    };
+    let hint = "nothing is pruned until the working tree has all files; `--ref` cannot read a submodule";
+    Some(Diagnostic::new(Rule::UnreadableFile, message).hint(hint).into_warning())
+}
