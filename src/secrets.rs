@@ -3,7 +3,7 @@
 //! A secret is recognised by its value once [`remember`] has seen it, and otherwise by what
 //! stands before it, such as `'…password' =` or `Bearer`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
@@ -15,7 +15,16 @@ const SECRET_KEY: &str = "(?:password|passwd|secret|token|jaas|credential|user[-
 /// White space and comments.
 const GAP: &str = r"(?:\s|/\*(?s:.*?)\*/|(?:--|//)[^\n]*\n)*";
 
-static KNOWN: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+/// A process that runs for weeks gets ever new tokens, and the early ones have long expired.
+const REMEMBERED_TOKENS: usize = 32;
+
+static KNOWN: RwLock<Known> = RwLock::new(Known { lasting: BTreeSet::new(), tokens: VecDeque::new() });
+
+struct Known {
+    lasting: BTreeSet<String>,
+    /// The newest first.
+    tokens: VecDeque<String>,
+}
 
 static SQL_OPTION: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r"'(?<key>[\w.-]*{SECRET_KEY}[\w.-]*)'{GAP}={GAP}'((?:[^']|'')+)")));
@@ -45,7 +54,16 @@ fn pattern(source: &str) -> Regex {
 pub fn remember(secret: &str) {
     if secret.len() >= SHORTEST_REMEMBERED {
         let encoded = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        KNOWN.write().unwrap_or_else(PoisonError::into_inner).extend([secret.to_owned(), encoded]);
+        KNOWN.write().unwrap_or_else(PoisonError::into_inner).lasting.extend([secret.to_owned(), encoded]);
+    }
+}
+
+/// Masks an access token until many have followed it.
+pub fn remember_token(token: &str) {
+    if token.len() >= SHORTEST_REMEMBERED {
+        let tokens = &mut KNOWN.write().unwrap_or_else(PoisonError::into_inner).tokens;
+        tokens.push_front(token.to_owned());
+        tokens.truncate(REMEMBERED_TOKENS);
     }
 }
 
@@ -77,7 +95,8 @@ pub fn blank_out(path: &str, text: &str) -> String {
 
 fn replace(text: &str, own_label: Option<&Regex>, mask: impl Fn(&str) -> String) -> String {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
-    let by_value = known.iter().flat_map(|secret| text.match_indices(secret).map(|(at, found)| at..at + found.len()));
+    let values = known.lasting.iter().chain(&known.tokens);
+    let by_value = values.flat_map(|secret| text.match_indices(secret).map(|(at, found)| at..at + found.len()));
     let by_label = LABELLED.iter().chain([&*SQL_OPTION]).chain(own_label).flat_map(|label| captured(label, text));
     let mut secrets: Vec<Range<usize>> = by_value.chain(by_label).collect();
     secrets.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));

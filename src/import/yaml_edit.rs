@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use serde_json::{Value, json};
-use yamlpatch::{Op, Patch, apply_yaml_patches};
+use yamlpatch::{Op, Patch, apply_yaml_patches, serialize_flow};
 use yamlpath::{Component, Document, Route};
 
 pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
@@ -19,6 +19,19 @@ pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
             return set(patch(Op::Replace(serde_yaml::Mapping::new().into()))?.source(), path, value);
         }
         Some(key) => patch(Op::Add { key: (*key).to_owned(), value: nested(held + 1)? }),
+        // `Op::Replace` writes a list or a mapping without its indentation.
+        None if value.is_array() || value.is_object() => {
+            let key_end = document.query_key_only(&route(held))?.location.byte_span.1;
+            let old = document.query_exact(&route(held))?.map(|old| old.location.byte_span.1);
+            let end = old.or_else(|| Some(key_end + yaml[key_end..].find(':')? + 1)).unwrap_or(key_end);
+            // A block takes in the comments that follow it.
+            let mut replaced = yaml[..end].trim_end();
+            while let Some((before, _)) = replaced.rsplit_once('\n').filter(|(_, last)| last.trim().starts_with('#')) {
+                replaced = before.trim_end();
+            }
+            let rest = &yaml[replaced.len()..];
+            return Ok(format!("{}: {}{rest}", &yaml[..key_end], serialize_flow(&nested(held)?)?));
+        }
         None => patch(Op::Replace(nested(held)?)),
     };
     Ok(patched
@@ -63,6 +76,19 @@ mod tests {
             "{edited}"
         );
         assert!(["# top", "# small", "# flow", "# why"].iter().all(|comment| edited.contains(comment)), "{edited}");
+    }
+
+    #[test]
+    fn a_list_or_a_mapping_replaces_a_value_of_any_style() {
+        let olds = ["", " x", " [x]", " {x: y} # note", "\n  - x\n  - y", "\n    x: y\n    z: w"];
+        for (old, new) in itertools::iproduct!(olds, [json!(["a b", "c"]), json!({ "a": "b: c", "d": "e" }), json!([])])
+        {
+            for rest in ["\n", "\n  # next\n  last: 1\n"] {
+                let edited = set(&format!("top:\n  key:{old}{rest}"), &["top", "key"], new.clone()).unwrap();
+                assert_eq!(serde_yaml::from_str::<Value>(&edited).unwrap()["top"]["key"], new, "{edited}");
+                assert!(edited.ends_with(rest), "{edited}");
+            }
+        }
     }
 
     #[test]

@@ -70,7 +70,7 @@ pub fn token(connection: &Connection, reply: &Reply, is_renewal: bool) -> Result
 
     let granted = serde_json::from_slice::<Granted>(&reply.body).ok().filter(|_| reply.status.is_success());
     let token = granted.and_then(|Granted { access_token, expires_in }| {
-        secrets::remember(&access_token);
+        secrets::remember_token(&access_token);
         let mut header = HeaderValue::try_from(format!("Bearer {access_token}")).ok()?;
         header.set_sensitive(true);
         let lifetime = Duration::from_secs(expires_in.unwrap_or(300).into());

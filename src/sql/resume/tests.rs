@@ -55,7 +55,7 @@ fn a_reset_costs_what_the_startup_mode_and_the_sink_say() {
         INSERT INTO b SELECT 'k', n FROM s UNION ALL SELECT * FROM a";
     let cost = reset_cost(Job { sql, generate_tables: true, catalog: &catalog(&[("n", "int")]) });
     let expected = [
-        "`s` starts at its end, so what arrives while the job is down is skipped",
+        "the source `s` starts at its end, so what arrives while the job is down is skipped",
         "the source `a` is read again from its earliest offset",
         "the sink `b` gets the replayed results a second time",
     ];
