@@ -98,6 +98,9 @@ fn csv_rows(file: &Arc<SourceFile>) -> Lines {
     if names.len() == 1 && names[0].contains([';', '\t', '|']) {
         return vec![(line(&header), Err("the columns must be separated by commas".to_owned()))];
     }
+    if header.iter().skip(1).all(|name| name.starts_with(' ')) && names.len() > 1 {
+        return vec![(line(&header), Err("a space after a comma would be part of the value; remove them".to_owned()))];
+    }
     let row = |record: &csv::StringRecord| {
         if record.iter().skip(names.len()).any(|cell| !cell.is_empty()) {
             return Err(format!(

@@ -80,6 +80,10 @@ fn prepare<'a>(
 ) -> Result<Prepared<'a>, Vec<Diagnostic>> {
     let document = Document(tree.read(path).map_err(|error| vec![error.diagnostic(path)])?);
     let case = case::FORMAT.read_strictly(&document)?;
+    if case.given.is_empty() && case.expect.is_empty() {
+        let empty = Diagnostic::new(Rule::MissingKey, "this test has no rows, so it could never fail");
+        return Err(vec![empty.at(document.key(&[])).hint("add `given` and `expect`")]);
+    }
     let deployment = app
         .deployments
         .iter()

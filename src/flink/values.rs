@@ -5,6 +5,7 @@
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use bigdecimal::BigDecimal;
 use indexmap::IndexMap;
 use regex::Regex;
 use serde_json::value::RawValue;
@@ -107,9 +108,10 @@ fn example(kind: &Kind) -> &'static str {
 
 fn scalar(text: &str, kind: &Kind, spelling: Spelling) -> Option<Value> {
     let trimmed = text.trim();
+    let plain = without_exponent(trimmed);
     let exact = || {
         DECIMAL
-            .captures(trimmed)
+            .captures(plain.as_deref().unwrap_or(trimmed))
             .map(|parts| (format!("{}{}", &parts[1], &parts[2]), parts.get(3).map_or("", |fraction| fraction.as_str())))
     };
     // The last digits of a float depend on the order of the sums.
@@ -171,6 +173,12 @@ fn scalar(text: &str, kind: &Kind, spelling: Spelling) -> Option<Value> {
     }
 }
 
+/// Spreadsheets and JSON libraries write `1.5E+03`.
+fn without_exponent(text: &str) -> Option<String> {
+    text.split_once(['e', 'E'])?.1.parse::<i8>().ok()?;
+    Some(text.parse::<BigDecimal>().ok()?.to_plain_string())
+}
+
 /// A canonical value as Flink's JSON format reads it.
 pub fn for_flink(value: &Value, kind: &Kind) -> Value {
     match (value, kind) {
@@ -222,6 +230,9 @@ mod tests {
             (Kind::Decimal(38, 2), "+00123456789012345678901234.50", Some("123456789012345678901234.5")),
             (Kind::Decimal(4, 2), "100", None),
             (Kind::Decimal(4, 2), "1,5", None),
+            (Kind::Decimal(6, 2), "1.23450E+03", Some("1234.5")),
+            (Kind::Decimal(6, 5), "1e-05", Some("0.00001")),
+            (Kind::BigInt, "1e999999999", None),
             (Kind::TinyInt, "128", None),
             (Kind::Int, " 100.0", Some("100")),
             (Kind::Double, "0.30000000000000004", Some("0.3")),

@@ -16,6 +16,10 @@ fn what_is_missing_or_wrong_is_named_before_flink_runs() {
     project.run("test limit").exits(1).says("`99,99` is no DECIMAL(12, 2)").says("limit.test.yaml:6:");
     project.edit("apps/paid_orders/orders.csv", "merchant_id", "merchant");
     project.run("test --app paid_orders").exits(1).says("did you mean `merchant_id`?").says("orders.csv:2");
+    project.write("apps/paid_orders/orders.csv", "order_id, merchant_id\no1, m1\n");
+    project.run("test --app paid_orders").exits(1).says("a space after a comma");
+    project.write(LIMIT_TEST, "");
+    project.run("test limit").exits(1).says("could never fail");
 }
 
 #[test]
