@@ -111,8 +111,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Gives the order, without a check and without waiting.
-    pub async fn order_stop(&mut self) -> Result<(), Trouble> {
+    pub async fn stop(&mut self) -> Result<(), Trouble> {
         if self.health.status.phase() == Phase::Up {
             match self.order(Operation::Stop).await {
                 // A failing job may have failed for good just now, which stops it too.
@@ -126,20 +125,11 @@ impl Job<'_> {
             }
             self.health.status = Status::Stopping;
         }
-        Ok(())
-    }
-
-    pub async fn await_rest(&mut self) -> Result<(), Trouble> {
         if self.health.status.is_at_rest() {
             Ok(())
         } else {
             self.wait_for("stop", |status| matches!(status, Status::Stopped | Status::Failed)).await
         }
-    }
-
-    pub async fn stop(&mut self) -> Result<(), Trouble> {
-        self.order_stop().await?;
-        self.await_rest().await
     }
 
     /// Sends only the size where nothing else differs, which leaves the generated tables alone.

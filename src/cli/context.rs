@@ -27,7 +27,7 @@ pub struct Context {
     pub color: ColorChoice,
     /// Log every request to the platform
     #[arg(short, long, global = true)]
-    pub verbose: bool,
+    verbose: bool,
     /// The Platform Manager's API, such as https://host/api [env: AXUAL_API_URL]
     #[arg(long, value_name = "URL", global = true)]
     api_url: Option<String>,

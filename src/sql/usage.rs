@@ -92,7 +92,7 @@ fn topic_option(options: &[TableOption]) -> Option<&Name> {
 }
 
 /// Every mention of a table in the INSERTs, leaving out the names of WITH clauses.
-pub fn references(syntax: &Syntax) -> Vec<(Role, &TableName)> {
+fn references(syntax: &Syntax) -> Vec<(Role, &TableName)> {
     let mut walk = Walk::default();
     for insert in &syntax.inserts {
         walk.found.push((Role::Produce, &insert.table));
