@@ -32,7 +32,7 @@ static SQL_OPTION: LazyLock<Regex> =
 static YAML_VALUE: LazyLock<Regex> =
     LazyLock::new(|| pattern(&format!(r#"{SECRET_KEY}s?["']?[ \t]*:[ \t]+("[^"\n]*"|'[^'\n]*'|[^\s,{{}}][^,}}\n]*)"#)));
 
-static SECRET_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_KEY}s?$")));
+static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("{SECRET_KEY}s?$")));
 
 /// The values of options such as `credentials.source` are ordinary words, which must not be masked elsewhere.
 const ABOUT_A_SECRET: [&str; 5] = ["type", "source", "url", "location", "class"];
@@ -74,11 +74,9 @@ pub fn remember_options(sql: &str) {
     secret.for_each(|option| remember(&option[2]));
 }
 
-/// Remembers a variable's value if its name says that it is a secret.
-pub fn remember_variable(name: &str, value: &str) {
-    if SECRET_VARIABLE.is_match(name) {
-        remember(value);
-    }
+/// Whether a variable's or a property's name says that its value is a secret.
+pub fn is_named_so(name: &str) -> bool {
+    SECRET_NAME.is_match(name)
 }
 
 /// `text` with each secret replaced by `***`.

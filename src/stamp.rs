@@ -39,6 +39,8 @@ pub struct Stamp {
 pub struct Version {
     pub sql: String,
     pub commit: Option<String>,
+    /// Its line of checkpoints has ended since.
+    pub is_before_reset: bool,
 }
 
 impl Stamp {
@@ -64,8 +66,10 @@ impl Stamp {
                 "state" => stamp.lineage = value.to_owned(),
                 "previous" => {
                     let (sql, commit) = value.split_once('@').unwrap_or((value, ""));
-                    stamp.previous = Some(Version { sql: sql.to_owned(), commit: commit_id(commit) });
+                    stamp.previous =
+                        Some(Version { sql: sql.to_owned(), commit: commit_id(commit), is_before_reset: false });
                 }
+                "since" => stamp.previous.iter_mut().for_each(|previous| previous.is_before_reset = value == "reset"),
                 "pending" => stamp.pending_reset = value == "reset",
                 "consent" => stamp.reset_by_policy = value == "policy",
                 "run" => stamp.run = RunState::ALL.into_iter().find(|state| state.name() == value).unwrap_or_default(),
@@ -83,6 +87,11 @@ impl Stamp {
     /// Whether a job that is not well may be the work of a run that was cut short.
     pub fn is_recent(&self, now: u64) -> bool {
         now.abs_diff(self.saved_at) < 30 * 60
+    }
+
+    /// Differs after every save.
+    pub fn fingerprint(&self) -> String {
+        crate::text::digest([self.to_string()], 12)
     }
 
     pub fn on_top_of(&self, script: &str) -> String {
@@ -107,7 +116,7 @@ pub fn without_stamp(mut saved_sql: &str) -> &str {
 impl fmt::Display for Stamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let flag = |set: bool, value: &str| set.then(|| value.to_owned());
-        let previous = self.previous.as_ref().map(|Version { sql, commit }| match commit {
+        let previous = self.previous.as_ref().map(|Version { sql, commit, .. }| match commit {
             Some(commit) => format!("{sql}@{commit}"),
             None => sql.clone(),
         });
@@ -121,6 +130,7 @@ impl fmt::Display for Stamp {
             ("tables", flag(self.generated_tables, "generated")),
             ("state", Some(self.lineage.clone())),
             ("previous", previous),
+            ("since", flag(self.previous.as_ref().is_some_and(|previous| previous.is_before_reset), "reset")),
             ("pending", flag(self.pending_reset, "reset")),
             ("consent", flag(self.reset_by_policy, "policy")),
             ("run", flag(self.run != RunState::Running, self.run.name())),
@@ -140,7 +150,7 @@ mod tests {
 
     /// As version 1 wrote it. Such lines stay on platforms for good.
     const STORED: &str = "-- flinkform:1 project=payments deployment=7be0c2a1ffff commit=9f2c41d0 dirty=true sql=5be1 \
-        tables=generated state=3f9a1c07 previous=41aa@c07d19e2 pending=reset consent=policy run=stopped at=1700000000 schemas=a-b:11,c:22";
+        tables=generated state=3f9a1c07 previous=41aa@c07d19e2 since=reset pending=reset consent=policy run=stopped at=1700000000 schemas=a-b:11,c:22";
 
     #[test]
     fn a_stored_stamp_reads_whole() {

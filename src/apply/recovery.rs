@@ -5,7 +5,7 @@
 
 use super::rollout::Rollout;
 use super::{Ending, Outcome, Trouble};
-use crate::plan::{Fallback, Step};
+use crate::plan::{Action, Fallback, Step};
 use crate::platform::{JobConfig, Phase, Status};
 use crate::project::manifest::RunState;
 use crate::stamp::Stamp;
@@ -19,7 +19,11 @@ impl Rollout<'_> {
         };
         let why = cause.map_or_else(|| trouble.to_string(), |cause| format!("{trouble}: {cause}"));
         let failed = if matches!(trouble, Trouble::Interrupted) { Outcome::Interrupted } else { Outcome::Failed };
-        let ending = Ending { next: Some(ending.command("apply")), ..ending };
+        let deletes = self.plan.action == Action::Delete;
+        let ending = Ending { next: Some(ending.command(if deletes { "destroy" } else { "apply" })), ..ending };
+        if deletes && self.touched && !self.is_up().await {
+            return ending.because(failed, format!("{why}; it is stopped, and was not deleted"));
+        }
         let should_run = self.plan.target.as_ref().is_some_and(|target| target.state == RunState::Running);
         if !self.touched && !matches!(trouble, Trouble::Interference(_)) {
             return ending.because(failed, why).left_as_found(self.plan);

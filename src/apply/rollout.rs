@@ -11,7 +11,7 @@ use super::{Applier, Ending, Event, Trouble};
 use crate::plan::{Checkpoint, DeploymentPlan, GrantPlan, Lineage, Step, Target};
 use crate::platform::{JobConfig, Phase, Status};
 use crate::project::manifest::RunState;
-use crate::stamp::Stamp;
+use crate::stamp::{Stamp, Version};
 use crate::text::random_hex;
 
 pub struct Rollout<'a> {
@@ -203,7 +203,12 @@ impl<'a> Rollout<'a> {
         let target = self.target()?;
         let size = target.size.clone().or_else(|| self.plan.live.as_ref()?.config().size.clone());
         let pending_reset = lineage == Lineage::AboutToEnd;
+        let previous = target.stamp.previous.clone().map(|previous| Version {
+            is_before_reset: previous.is_before_reset || lineage == Lineage::New,
+            ..previous
+        });
         let stamp = Stamp {
+            previous,
             deployment: self.job()?.uid.clone(),
             lineage: if lineage == Lineage::New { random_hex(8) } else { target.stamp.lineage.clone() },
             pending_reset,

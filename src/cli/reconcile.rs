@@ -11,7 +11,7 @@ use super::context::now;
 use super::progress;
 use super::signals::Signals;
 use super::{Context, Exit, console};
-use crate::apply::{Outcome, Settings};
+use crate::apply::{Ending, Outcome, Settings};
 use crate::diagnostic::{Diagnostic, Rule};
 use crate::plan::Plan;
 use crate::plan::saved::Request;
@@ -114,12 +114,14 @@ impl<'a> Reconciler<'a> {
         }
         let endings = progress::apply(plan, self.client, &self.settings).await?;
         console::out(&report::endings::page(&endings));
-        let failed: BTreeSet<&String> =
-            endings.iter().filter(|ending| ending.outcome == Outcome::RolledBack).map(|ending| &ending.app).collect();
-        let halted = endings.iter().filter(|ending| {
-            failed.contains(&ending.app) && matches!(ending.outcome, Outcome::RolledBack | Outcome::Skipped)
-        });
-        self.rolled_back.extend(halted.filter_map(|ending| Some((ending.app.clone(), ending.environment.clone()?))));
+        let failed: BTreeSet<String> =
+            endings.iter().filter(|ending| ending.outcome == Outcome::RolledBack).map(Ending::name).collect();
+        // The later environments too, even those that something else held back this time.
+        let halted = plan
+            .applications
+            .iter()
+            .flat_map(|app| app.deployments.iter().skip_while(|plan| !failed.contains(&plan.name())));
+        self.rolled_back.extend(halted.map(|plan| (plan.app.clone(), plan.environment.clone())));
         Ok(endings.iter().all(|ending| ending.outcome != Outcome::Failed))
     }
 
@@ -134,7 +136,7 @@ impl<'a> Reconciler<'a> {
         let tracking = format!("refs/remotes/origin/{branch}");
         let mut command = tokio::process::Command::new("git");
         command
-            .args(["fetch", "--quiet", "--tags", "origin", &format!("+refs/heads/{branch}:{tracking}")])
+            .args(["fetch", "origin", &format!("+refs/heads/{branch}:{tracking}"), "+refs/tags/*:refs/tags/*"])
             .current_dir(&self.context.folder);
         let fetching = command.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true).output();
         let output = tokio::time::timeout(FETCH_TIMEOUT, fetching)

@@ -55,7 +55,7 @@ public final class Runner {
         ObjectNode reply = JSON.createObjectNode().put("id", request.get("id").asInt());
         int statement = 0;
         try {
-            Configuration settings = settings();
+            Configuration settings = settings(request.get("replaces_rows").asBoolean());
             TableEnvironment tables = StreamTableEnvironment.create(
                     new OnSharedCluster(settings, workers),
                     EnvironmentSettings.newInstance().inStreamingMode().withConfiguration(settings).build());
@@ -82,7 +82,7 @@ public final class Runner {
         return reply;
     }
 
-    private static Configuration settings() {
+    private static Configuration settings(boolean replacesRows) {
         Configuration settings = new Configuration();
         settings.setString("parallelism.default", "1");
         settings.setString("restart-strategy.type", "none");
@@ -90,7 +90,7 @@ public final class Runner {
         // A hint could otherwise point a table at another file.
         settings.setString("table.dynamic-table-options.enabled", "false");
         // Makes a keyed source replace a key's last row, as upsert-kafka does.
-        settings.setString("table.exec.source.cdc-events-duplicate", "true");
+        settings.setString("table.exec.source.cdc-events-duplicate", String.valueOf(replacesRows));
         // Makes the watermark follow each row, so that which rows are late does not depend on timing.
         settings.setString("pipeline.auto-watermark-interval", "1 ms");
         return settings;

@@ -29,7 +29,7 @@ pub struct Case {
     pub expect: IndexMap<String, Rows>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, PartialEq, Deserialize)]
 #[serde(untagged)]
 pub enum Rows {
     File(String),

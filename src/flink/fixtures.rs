@@ -32,8 +32,9 @@ pub fn read(
     let deleted = (table.role == Role::Consume && table.takes_updates)
         .then(|| Field { name: DELETED.to_owned(), data_type: Kind::Boolean.nullable() });
     let fields = table.fields.iter().cloned().chain(deleted).collect_vec();
+    let spelling = if table.role == Role::Consume { Spelling::Given } else { Spelling::Expected };
     let typed = |value: &Value| {
-        let row = values::row(value, &fields, Spelling::Typed)?;
+        let row = values::row(value, &fields, spelling)?;
         let is_required = |field: &&Field| {
             !field.data_type.nullable && (table.key.contains(&field.name) || !row.contains_key(DELETED))
         };

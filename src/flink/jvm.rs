@@ -31,6 +31,8 @@ pub struct Flink {
 pub struct Request {
     pub tables: Vec<String>,
     pub inserts: Vec<String>,
+    /// Flink replaces the last row with the same key in each source of updates.
+    pub replaces_rows: bool,
     /// Otherwise it is only planned.
     pub run: bool,
 }
@@ -52,6 +54,10 @@ struct Reply {
 }
 
 impl Failure {
+    pub fn is_overdue(&self) -> bool {
+        self.statement == usize::MAX
+    }
+
     pub fn root_cause(&self) -> String {
         let cause = self.causes.last().map_or("", |cause| cause.split("\nWas expecting").next().unwrap_or(cause));
         shorten(

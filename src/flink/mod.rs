@@ -6,6 +6,7 @@ mod fixtures;
 pub mod install;
 mod jvm;
 pub mod suite;
+mod update;
 mod values;
 
 use std::path::Path;
@@ -40,12 +41,23 @@ impl<'a> Job<'a> {
         Request {
             tables: self.local.tables.iter().enumerate().map(statement).collect(),
             inserts: self.local.inserts.iter().map(|(_, text)| text.clone()).collect(),
+            replaces_rows: self.flink_replaces_rows(),
             run,
         }
     }
 
+    /// Flink can do that only if every source of updates has a key.
+    fn flink_replaces_rows(&self) -> bool {
+        let mut sources = self.local.tables.iter().filter(|table| table.role == sql::Role::Consume);
+        sources.all(|table| !table.takes_updates || !table.key.is_empty())
+    }
+
     /// Flink's root cause, at the user's line.
     fn explain(&self, failure: &Failure) -> Diagnostic {
+        let diagnostic = Diagnostic::new(Rule::Flink, failure.root_cause());
+        if failure.is_overdue() {
+            return diagnostic.hint("allow more time with `--timeout`");
+        }
         let tables = &self.local.tables;
         let span = match (
             tables.get(failure.statement),
@@ -55,9 +67,11 @@ impl<'a> Job<'a> {
             (None, Some((span, text))) => {
                 failure.offset_in(text).map_or(*span, |offset| Span::new(span.start + offset, span.start + offset + 1))
             }
-            (None, None) => self.local.inserts.first().map(|(span, _)| *span).unwrap_or_default(),
+            (None, None) => match self.local.inserts.as_slice() {
+                [(only, _)] => *only,
+                _ => return diagnostic.hint("Flink does not say in which INSERT of the statement set"),
+            },
         };
-        let diagnostic = Diagnostic::new(Rule::Flink, failure.root_cause());
         Diagnostic { location: self.deployment.map.locate(span), ..diagnostic }
     }
 }
@@ -79,8 +93,9 @@ pub async fn second_opinion<'a>(
     let replies = flink.serve(scratch.path(), requests).await?.0;
     let refusals = jobs.iter().zip(replies).filter_map(|(job, reply)| Some(job.explain(&reply.err()?)));
     let not_asked = |cause: Diagnostic| {
-        Diagnostic { rule: Rule::Flink, message: format!("Flink was not asked, because {}", cause.message), ..cause }
-            .into_warning()
+        let (message, hint) =
+            (format!("Flink was not asked, because {}", cause.message), Some(cause.advice().to_owned()));
+        Diagnostic { rule: Rule::Flink, message, hint, ..cause }.into_warning()
     };
     Ok(refusals.chain(unjudged.into_iter().map(not_asked)).collect())
 }

@@ -1,5 +1,6 @@
 //! Finds a project's tests, and runs them.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::Context;
@@ -10,8 +11,8 @@ use serde_json::{Value, json};
 use super::case::{self, Case, Rows};
 use super::compare::{self, Difference};
 use super::values::{self, Row, Spelling};
-use super::{Flink, Job, fixtures};
-use crate::diagnostic::{Diagnostic, Rule};
+use super::{Flink, Job, fixtures, update};
+use crate::diagnostic::{Diagnostic, Rule, has_errors};
 use crate::project::tree::{folder_of, join};
 use crate::project::{DesiredApp, Project, Selection, Tree};
 use crate::sql::types::Kind;
@@ -31,6 +32,8 @@ struct Prepared<'a> {
     job: Job<'a>,
     /// For each of the job's tables: what it is given, or is expected to get.
     rows: Vec<Vec<Row>>,
+    /// Its fixtures that are named more than once, by any test.
+    shared_files: Vec<String>,
 }
 
 #[derive(Default)]
@@ -41,7 +44,7 @@ pub struct TestResult {
     pub errors: Vec<Diagnostic>,
     pub differences: Vec<Difference>,
     /// The paths and contents that would make the actual rows the expected ones.
-    pub update: Vec<(String, String)>,
+    pub update: Option<Result<Vec<(String, String)>, Diagnostic>>,
 }
 
 impl TestResult {
@@ -52,7 +55,7 @@ impl TestResult {
 
 /// `desired` must have every environment; `selection` chooses among the tests.
 pub fn find<'a>(tree: &dyn Tree, project: &Project, desired: &'a [DesiredApp], selection: &Selection) -> Vec<Test<'a>> {
-    let folders: std::collections::HashSet<&str> = project.apps.iter().map(|app| app.folder()).collect();
+    let folders: HashSet<&str> = project.apps.iter().map(|app| app.folder()).collect();
     let tests_of = |app: &'a DesiredApp| {
         let is_own = |path: &String| {
             std::iter::successors(Some(folder_of(path)), |folder| (!folder.is_empty()).then(|| folder_of(folder)))
@@ -69,7 +72,13 @@ pub fn find<'a>(tree: &dyn Tree, project: &Project, desired: &'a [DesiredApp], s
     let is_selected = |test: &Test| {
         test.prepared.as_ref().map_or(true, |prepared| selection.has_environment(&prepared.job.deployment.environment))
     };
-    desired.iter().flat_map(tests_of).filter(is_selected).collect()
+    let mut tests = desired.iter().flat_map(tests_of).collect_vec();
+    let uses = tests.iter().flat_map(|test| &test.prepared).flat_map(Prepared::files).counts();
+    for prepared in tests.iter_mut().flat_map(|test| &mut test.prepared) {
+        prepared.shared_files = prepared.files().filter(|file| uses[file] > 1).collect();
+    }
+    tests.retain(is_selected);
+    tests
 }
 
 fn prepare<'a>(
@@ -103,6 +112,10 @@ fn prepare<'a>(
     if !deployment.is_whole {
         return Err(app.diagnostics().filter(|found| found.is_error()).cloned().collect());
     }
+    // Flink would not see all of them, since it gets neither the tables' options nor other statements.
+    if has_errors(&deployment.diagnostics) {
+        return Err(deployment.diagnostics.iter().filter(|found| found.is_error()).cloned().collect());
+    }
     let job = Job::new(project, deployment).map_err(|error| vec![error])?;
 
     let section = |role: Role| if role == Role::Consume { ("given", &case.given) } else { ("expect", &case.expect) };
@@ -123,10 +136,10 @@ fn prepare<'a>(
                 .maybe_hint(suggest(name, names.clone()))
         }));
     }
-    if errors.is_empty() { Ok(Prepared { document, case, job, rows }) } else { Err(errors) }
+    if errors.is_empty() { Ok(Prepared { document, case, job, rows, shared_files: Vec::new() }) } else { Err(errors) }
 }
 
-pub async fn run(flink: &Flink, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<TestResult>> {
+pub async fn run(flink: &Flink, tree: &dyn Tree, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<TestResult>> {
     let scratch = tempfile::tempdir()?;
     let folder = |number: usize| scratch.path().join(format!("test-{number}"));
     let runnable = tests.iter().enumerate().filter_map(|(number, test)| Some((number, test.prepared.as_ref().ok()?)));
@@ -145,7 +158,7 @@ pub async fn run(flink: &Flink, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<Test
         let result = TestResult { description: test.case.description.clone(), ..result };
         match replies.next() {
             Some(Err(failure)) => Ok(TestResult { errors: vec![test.job.explain(&failure)], ..result }),
-            _ => test.judge(&folder(number), result),
+            _ => test.judge(tree, &folder(number), result),
         }
     };
     tests.into_iter().enumerate().map(judge).collect()
@@ -160,12 +173,21 @@ impl Prepared<'_> {
         std::fs::create_dir(folder)?;
         for (number, table) in self.tables(Role::Consume) {
             let kind = Kind::Row(table.fields.as_slice().into());
+            let mut last_by_key = HashMap::new();
             let line = |row: &Row| {
                 let value = values::for_flink(&Value::Object(row.clone()), &kind);
-                let record = match (table.takes_updates, row.get(fixtures::DELETED) == Some(&Value::Bool(true))) {
-                    (false, _) => value,
-                    (true, false) => json!({ "op": "c", "after": value }),
-                    (true, true) => json!({ "op": "d", "before": value }),
+                let is_deleted = row.get(fixtures::DELETED) == Some(&Value::Bool(true));
+                let key = table.key.iter().map(|column| &value[column]).join(",");
+                let replaced = match table.key.is_empty() || self.job.flink_replaces_rows() {
+                    true => None,
+                    false if is_deleted => last_by_key.remove(&key),
+                    false => last_by_key.insert(key, value.clone()),
+                };
+                let record = match (table.takes_updates, is_deleted, replaced) {
+                    (false, ..) => value,
+                    (true, false, None) => json!({ "op": "c", "after": value }),
+                    (true, false, Some(before)) => json!({ "op": "u", "before": before, "after": value }),
+                    (true, true, before) => json!({ "op": "d", "before": before.unwrap_or(value) }),
                 };
                 format!("{record}\n")
             };
@@ -174,29 +196,27 @@ impl Prepared<'_> {
         Ok(())
     }
 
-    fn judge(&self, folder: &Path, mut result: TestResult) -> anyhow::Result<TestResult> {
-        let mut section = "expect:\n".to_owned();
+    fn judge(&self, tree: &dyn Tree, folder: &Path, mut result: TestResult) -> anyhow::Result<TestResult> {
+        let mut sinks = Vec::new();
         for (number, table) in self.tables(Role::Produce) {
             let actual = written(table, &folder.join(number.to_string()))
                 .with_context(|| format!("cannot read what Flink wrote to `{}`", table.name))?;
-            result.differences.extend(compare::difference(table, &self.rows[number], &actual));
-            let name = values::as_yaml(&table.name.as_str().into());
-            section += &match self.case.expect.get(&table.name) {
-                Some(Rows::File(file)) if !file.is_empty() => {
-                    result
-                        .update
-                        .push((join(folder_of(&self.document.0.path), file)?, fixtures::write(file, table, &actual)?));
-                    format!("  {name}: {}\n", values::as_yaml(&file.as_str().into()))
-                }
-                _ if actual.is_empty() => format!("  {name}: []\n"),
-                _ => format!(
-                    "  {name}:\n{}",
-                    actual.into_iter().map(|row| format!("    - {}\n", values::as_yaml(&Value::Object(row)))).join("")
-                ),
-            };
+            let difference = compare::difference(table, &self.rows[number], &actual);
+            sinks.push(update::Sink { table, actual, differs: difference.is_some() });
+            result.differences.extend(difference);
         }
-        result.update.push((result.path.clone(), with_section(&self.document.0.text, &section)));
+        if !result.differences.is_empty() {
+            result.update = Some(update::files(tree, &self.document, &self.case, &sinks, &self.shared_files));
+        }
         Ok(result)
+    }
+
+    /// The fixtures that it names, each as often as it does.
+    fn files(&self) -> impl Iterator<Item = String> {
+        let named = self.case.given.values().chain(self.case.expect.values());
+        named.filter_map(|rows| {
+            if let Rows::File(name) = rows { join(folder_of(&self.document.0.path), name).ok() } else { None }
+        })
     }
 }
 
@@ -229,17 +249,4 @@ fn written(table: &LocalTable, folder: &Path) -> anyhow::Result<Vec<Row>> {
     }
     rows.sort_keys();
     Ok(rows.into_values().flatten().collect())
-}
-
-/// `yaml` with its top-level `expect` replaced by `section`.
-fn with_section(yaml: &str, section: &str) -> String {
-    let lines = yaml.lines().collect_vec();
-    let start =
-        lines.iter().position(|line| line.trim_start_matches(['"', '\'']).starts_with("expect")).unwrap_or(lines.len());
-    let is_inside = |line: &&&str| line.is_empty() || line.starts_with([' ', '\t', '#', '}']);
-    let block = lines.iter().skip(start + 1).take_while(is_inside).collect_vec();
-    let end = (start + 1 + block.iter().rposition(|line| line.starts_with([' ', '}'])).map_or(0, |last| last + 1))
-        .min(lines.len());
-    let text = |lines: &[&str]| lines.iter().map(|line| format!("{line}\n")).join("");
-    format!("{}{section}{}", text(&lines[..start]), text(&lines[end..]))
 }

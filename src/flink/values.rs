@@ -25,8 +25,10 @@ static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Spelling {
-    /// In a test, where bytes are written as text.
-    Typed,
+    /// In a test's input, which reaches Flink exactly or not at all.
+    Given,
+    /// In what a test expects.
+    Expected,
     /// From Flink's JSON format.
     Flink,
 }
@@ -99,8 +101,8 @@ fn canonical(value: &Value, kind: &Kind, spelling: Spelling) -> Result<Value, St
 fn example(kind: &Kind) -> &'static str {
     match kind.family() {
         'D' => "; write it as 2024-01-31",
-        'T' => "; write it as 23:59:00",
-        'M' | 'L' => "; write it as 2024-01-31 23:59:00, in UTC",
+        'T' => "; write it as 23:59:00, and in `given` without a fraction",
+        'M' | 'L' => "; write it as 2024-01-31 23:59:00, in UTC and within its precision",
         'N' => "; write plain digits, with a point before any decimals",
         _ => "",
     }
@@ -116,11 +118,10 @@ fn scalar(text: &str, kind: &Kind, spelling: Spelling) -> Option<Value> {
     };
     // The last digits of a float depend on the order of the sums.
     let rounded = |digits: usize| {
-        trimmed
-            .parse::<f64>()
-            .ok()
-            .and_then(|number| format!("{number:.digits$e}").parse::<f64>().ok())
-            .map(|number| Value::from(number.to_string()))
+        let number: f64 = trimmed.parse().ok()?;
+        // Adding zero takes the sign off a zero.
+        let rounded = format!("{number:.digits$e}").parse::<f64>().ok()? + 0.0;
+        Some(Value::from(if spelling == Spelling::Given { number } else { rounded }.to_string()))
     };
     let integer = |bits: u32| {
         exact()
@@ -134,9 +135,9 @@ fn scalar(text: &str, kind: &Kind, spelling: Spelling) -> Option<Value> {
     match kind {
         Kind::Char(_) | Kind::VarChar(_) => Some(text.into()),
         Kind::Binary(_) | Kind::VarBinary(_) if spelling == Spelling::Flink => {
-            Some(String::from_utf8_lossy(&BASE64_STANDARD.decode(text).ok()?).into())
+            Some(bytes_as_text(BASE64_STANDARD.decode(text).ok()?).into())
         }
-        Kind::Binary(_) | Kind::VarBinary(_) => Some(text.into()),
+        Kind::Binary(_) | Kind::VarBinary(_) => Some(bytes_as_text(bytes_of(text)).into()),
         Kind::Boolean => trimmed.to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
         Kind::TinyInt => integer(8),
         Kind::SmallInt => integer(16),
@@ -153,24 +154,41 @@ fn scalar(text: &str, kind: &Kind, spelling: Spelling) -> Option<Value> {
                 .filter(fits)
                 .map(|(whole, fraction)| if fraction.is_empty() { whole } else { format!("{whole}.{fraction}") }.into())
         }
-        _ => {
-            let parts = MOMENT.captures(trimmed)?;
-            let [date, minute, second, fraction] =
-                [1, 2, 3, 4].map(|group| parts.get(group).map(|part| part.as_str()).filter(|part| !part.is_empty()));
-            let time = format!(
-                "{}{}{}",
-                minute.unwrap_or("00:00"),
-                second.unwrap_or(":00"),
-                fraction.map(|digits| format!(".{digits}")).unwrap_or_default()
-            );
-            match kind.family() {
-                'D' => date.filter(|_| minute.is_none()).map(Value::from),
-                'T' => minute.filter(|_| date.is_none()).map(|_| time.into()),
-                'M' | 'L' => date.map(|date| format!("{date} {time}").into()),
-                _ => None,
-            }
-        }
+        _ => moment(trimmed, kind, spelling).map(Value::from),
     }
+}
+
+fn moment(text: &str, kind: &Kind, spelling: Spelling) -> Option<String> {
+    let parts = MOMENT.captures(text)?;
+    let [date, minute, second, fraction] =
+        [1, 2, 3, 4].map(|group| parts.get(group).map(|part| part.as_str()).filter(|part| !part.is_empty()));
+    let clock = format!("{}{}", minute.unwrap_or("00:00"), second.unwrap_or(":00"));
+    // The calendar repeats every 400 years, and `humantime` begins in 1970.
+    let (year, day) = date.unwrap_or("2000-01-01").split_once('-')?;
+    humantime::parse_rfc3339_weak(&format!("{}-{day} {clock}", 2000 + year.parse::<u32>().ok()? % 400)).ok()?;
+    // Flink's JSON format drops the fraction of a TIME that it reads.
+    let precision = if let Kind::Timestamp(digits) | Kind::TimestampLtz(digits) = kind { *digits as usize } else { 0 };
+    if spelling == Spelling::Given && fraction.is_some_and(|digits| digits.len() > precision) {
+        return None;
+    }
+    let time = clock + &fraction.map(|digits| format!(".{digits}")).unwrap_or_default();
+    match kind.family() {
+        'D' => date.filter(|_| minute.is_none()).map(str::to_owned),
+        'T' => minute.filter(|_| date.is_none()).map(|_| time),
+        'M' | 'L' => date.map(|date| format!("{date} {time}")),
+        _ => None,
+    }
+}
+
+/// Bytes are written as text, or in hex as SQL does: `x'FF'`.
+fn bytes_of(text: &str) -> Vec<u8> {
+    let digits = text.strip_prefix(['x', 'X']).and_then(|rest| rest.strip_prefix('\'')?.strip_suffix('\''));
+    digits.and_then(|digits| hex::decode(digits).ok()).unwrap_or_else(|| text.into())
+}
+
+fn bytes_as_text(bytes: Vec<u8>) -> String {
+    let text = str::from_utf8(&bytes).ok().filter(|text| bytes_of(text) == bytes);
+    text.map_or_else(|| format!("x'{}'", hex::encode_upper(&bytes)), str::to_owned)
 }
 
 /// Spreadsheets and JSON libraries write `1.5E+03`.
@@ -192,7 +210,7 @@ pub fn for_flink(value: &Value, kind: &Kind) -> Value {
             .iter()
             .filter_map(|field| Some((field.name.clone(), for_flink(members.get(&field.name)?, &field.data_type.kind))))
             .collect(),
-        (Value::String(text), Kind::Binary(_) | Kind::VarBinary(_)) => BASE64_STANDARD.encode(text).into(),
+        (Value::String(text), Kind::Binary(_) | Kind::VarBinary(_)) => BASE64_STANDARD.encode(bytes_of(text)).into(),
         (Value::String(text), Kind::TimestampLtz(_)) => format!("{text}Z").into(),
         _ => value.clone(),
     }
@@ -216,7 +234,12 @@ pub fn as_yaml(value: &Value) -> String {
             )
         ),
         Value::String(text) if is_plain(text) => text.clone(),
-        other => other.to_string(),
+        // JSON leaves these as they are, and YAML refuses them or takes them for line ends.
+        other => {
+            let is_special = |c: char| c.is_control() || "\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}".contains(c);
+            let escape = |c: char| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+            other.to_string().chars().map(escape).collect()
+        }
     }
 }
 
@@ -240,8 +263,22 @@ mod tests {
             (Kind::TimestampLtz(3), "2024-01-31T10:00:00.500Z", Some("\"2024-01-31 10:00:00.5\"")),
             (Kind::Timestamp(3), "2024-01-31 10:00", Some("\"2024-01-31 10:00:00\"")),
             (Kind::Date, "01/02/2024", None),
+            (Kind::Date, "1900-02-29", None),
+            (Kind::Date, "1904-02-29", Some("1904-02-29")),
+            (Kind::Timestamp(3), "2024-01-31 25:00", None),
+            (Kind::Double, "-0.0", Some("0")),
+            (Kind::VarBinary(9), "x'6162'", Some("ab")),
+            (Kind::VarBinary(9), "X'ff'", Some("\"x'FF'\"")),
+            (Kind::VarChar(9), "\u{7f}", Some("\"\\u007f\"")),
         ] {
-            assert_eq!(scalar(typed, &kind, Spelling::Typed).as_ref().map(as_yaml).as_deref(), expected, "{typed}");
+            assert_eq!(scalar(typed, &kind, Spelling::Expected).as_ref().map(as_yaml).as_deref(), expected, "{typed}");
         }
+    }
+
+    #[test]
+    fn input_is_exact_or_refused() {
+        assert_eq!(scalar("10000.04", &Kind::Float, Spelling::Given), Some("10000.04".into()));
+        assert_eq!(scalar("2024-01-31 10:00:00.1234", &Kind::Timestamp(3), Spelling::Given), None);
+        assert_eq!(scalar("10:00:00.5", &Kind::Time(3), Spelling::Given), None);
     }
 }

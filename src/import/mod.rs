@@ -18,11 +18,12 @@ use itertools::Itertools;
 pub use self::fleet::Filter;
 pub use self::update::update;
 use crate::diagnostic::Rejected;
-use crate::platform::{Client, Status};
+use crate::platform::{Client, Deployment, Status};
 use crate::project::manifest::{ADOPTED_FILE, APP_FILE, Adopted, AdoptedDeployment, PROJECT_FILE, RunState};
 use crate::project::tree::FileError;
-use crate::project::{self, History, NoHistory, Project, Selection, Tree};
+use crate::project::{self, History, NoHistory, Overlay, Project, Selection, Tree};
 use crate::scaffold;
+use crate::stamp::Stamp;
 
 /// What to write, and what to tell.
 #[derive(Default)]
@@ -76,10 +77,7 @@ pub async fn import(
             import.files.push((project::tree::join(&folder, &file)?, text));
         }
         adopted.extend(
-            found
-                .jobs
-                .values()
-                .map(|job| (job.deployment.uid.clone(), AdoptedDeployment { sql: job.hash.clone(), state: job.state })),
+            found.jobs.values().map(|job| (job.deployment.uid.clone(), entry(&job.deployment, &job.hash, job.state))),
         );
     }
     let taken = import
@@ -101,6 +99,11 @@ pub async fn import(
     Ok(import)
 }
 
+fn entry(deployment: &Deployment, hash: &str, state: RunState) -> AdoptedDeployment {
+    let stamp = Stamp::find(&deployment.config.sql, &deployment.uid).as_ref().map(Stamp::fingerprint);
+    AdoptedDeployment { sql: hash.to_owned(), state, generate_tables: Some(deployment.config.generate_tables), stamp }
+}
+
 fn adoption(existing: Option<&Project>, more: BTreeMap<String, AdoptedDeployment>) -> anyhow::Result<(String, String)> {
     let deployments =
         existing.into_iter().flat_map(|project| project.adopted.deployments.clone()).chain(more).collect();
@@ -117,33 +120,6 @@ fn state_of(status: &Status) -> RunState {
         Status::Undeployed => RunState::Undeployed,
         Status::Stopping | Status::Stopped | Status::Failed => RunState::Stopped,
         Status::Starting | Status::Running | Status::Failing | Status::Unknown(_) => RunState::Running,
-    }
-}
-
-/// The project as it will be once `files` are written.
-struct Overlay<'a> {
-    files: BTreeMap<&'a str, &'a str>,
-    below: &'a dyn Tree,
-}
-
-impl<'a> Overlay<'a> {
-    fn new(files: &'a [(String, String)], below: &'a dyn Tree) -> Self {
-        Self { files: files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect(), below }
-    }
-}
-
-impl Tree for Overlay<'_> {
-    fn bytes(&self, path: &str) -> Result<Vec<u8>, FileError> {
-        self.files.get(path).map_or_else(|| self.below.bytes(path), |text| Ok(text.as_bytes().to_vec()))
-    }
-
-    fn list(&self, folder: &str) -> Result<Vec<String>, FileError> {
-        let added = self
-            .files
-            .keys()
-            .filter(|path| folder.is_empty() || path.starts_with(&format!("{folder}/")))
-            .map(|path| (*path).to_owned());
-        Ok(self.below.list(folder).unwrap_or_default().into_iter().chain(added).sorted().dedup().collect())
     }
 }
 

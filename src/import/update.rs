@@ -8,14 +8,14 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::merge::merge;
-use super::{Import, Overlay, adoption, renders_as, state_of, yaml_edit};
+use super::{Import, adoption, entry, renders_as, state_of, yaml_edit};
 use crate::observe::Live;
 use crate::pipeline::Survey;
 use crate::plan::{self, AppPlan, Overrides};
 use crate::platform::{ApplicationFields, Status};
 use crate::project::manifest::AdoptedDeployment;
 use crate::project::tree::{file_name, join};
-use crate::project::{App, DesiredApp, DesiredDeployment, History, Tree};
+use crate::project::{App, DesiredApp, DesiredDeployment, History, Overlay, Tree};
 use crate::source::SourceFile;
 
 /// A key's path in `app.yaml`, and its new value. `None` removes it.
@@ -26,8 +26,16 @@ type Rewrite<'a> = (&'a DesiredDeployment, Vec<String>);
 
 pub fn update(tree: &dyn Tree, history: &dyn History, survey: &Survey) -> anyhow::Result<Import> {
     let plan = plan::plan(survey.inputs(Overrides::default()));
-    let mut puller =
-        Puller { tree, survey, import: Import::default(), adopted: BTreeMap::new(), hashes: BTreeMap::new() };
+    let commit = survey.inputs(Overrides::default()).commit;
+    let committed = commit.map(|commit| history.tree(&commit.id)).transpose()?;
+    let mut puller = Puller {
+        tree,
+        committed,
+        survey,
+        import: Import::default(),
+        adopted: BTreeMap::new(),
+        hashes: BTreeMap::new(),
+    };
     for desired in &survey.desired {
         puller.application(desired, plan.applications.iter().find(|app| app.app == desired.app.short_name()))?;
     }
@@ -44,6 +52,7 @@ pub fn update(tree: &dyn Tree, history: &dyn History, survey: &Survey) -> anyhow
 
 struct Puller<'a> {
     tree: &'a dyn Tree,
+    committed: Option<Arc<dyn Tree>>,
     survey: &'a Survey,
     import: Import,
     adopted: BTreeMap<String, AdoptedDeployment>,
@@ -115,7 +124,7 @@ impl<'a> Puller<'a> {
             self.hashes.insert((wanted.app.short_name(), &wanted.environment), &live.hash);
         }
         if pulls_script || !settings.is_empty() {
-            self.adopted.insert(live.deployment.uid.clone(), AdoptedDeployment { sql: live.hash.clone(), state });
+            self.adopted.insert(live.deployment.uid.clone(), entry(&live.deployment, &live.hash, state));
         }
         Ok(settings)
     }
@@ -124,8 +133,7 @@ impl<'a> Puller<'a> {
     fn is_edited_by_hand(&mut self, wanted: &DesiredDeployment, live: &Live) -> anyhow::Result<bool> {
         let place = format!("{} in {}", wanted.app.short_name(), wanted.environment);
         let stamped = live.stamp.as_ref().map(|stamp| &stamp.sql);
-        let adopted = self.survey.project.adopted.deployments.get(&live.deployment.uid).map(|adopted| &adopted.sql);
-        let was_deployed = |hash: &String| [stamped, adopted].contains(&Some(hash));
+        let was_deployed = |hash: &String| stamped == Some(hash);
         if live.hash == wanted.script.hash {
             return Ok(false);
         }
@@ -166,6 +174,10 @@ impl<'a> Puller<'a> {
                     "{} in {environment} now has `{path}` to itself; merge it into `{shared}` once the others should have the fix",
                     app.short_name(),
                 ));
+            } else if self.committed.as_ref().is_some_and(|tree| !tree.read(&path).is_ok_and(|then| then == *file)) {
+                bail!(
+                    "nothing was written, because `{path}` has changes that are not committed; commit or stash it first"
+                );
             }
             self.import.files.push((path, text.clone()));
         }

@@ -5,7 +5,21 @@ use serde_json::{Value, json};
 use yamlpatch::{Op, Patch, apply_yaml_patches, serialize_flow};
 use yamlpath::{Component, Document, Route};
 
+/// Fails where an alias would carry the change elsewhere.
 pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
+    let all_else = |yaml: &str| {
+        let mut all: Value = serde_yaml::from_str(yaml).ok()?;
+        let own = path.iter().try_fold(&mut all, |at, key| (at.is_object() || at.is_null()).then(|| &mut at[*key]));
+        own?.take();
+        Some(all)
+    };
+    let edited = patched(yaml, path, value.clone())
+        .ok()
+        .filter(|edited| all_else(edited).is_some_and(|rest| Some(rest) == all_else(yaml)));
+    edited.with_context(|| format!("cannot set `{}` and nothing else; set it by hand to {value}", path.join(".")))
+}
+
+fn patched(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
     let document = Document::new(yaml)?;
     let route = |length: usize| Route::from(path[..length].iter().map(|key| Component::from(*key)).collect::<Vec<_>>());
     let held = (1..=path.len()).take_while(|length| document.query_exists(&route(*length))).last().unwrap_or(0);
@@ -14,9 +28,9 @@ pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
     };
     let patch = |operation| apply_yaml_patches(&document, &[Patch { route: route(held), operation }]);
     let is_empty = held > 0 && document.query_exact(&route(held)).is_ok_and(|found| found.is_none());
-    let patched = match path.get(held) {
+    let edited = match path.get(held) {
         Some(_) if is_empty => {
-            return set(patch(Op::Replace(serde_yaml::Mapping::new().into()))?.source(), path, value);
+            return patched(patch(Op::Replace(serde_yaml::Mapping::new().into()))?.source(), path, value);
         }
         Some(key) => patch(Op::Add { key: (*key).to_owned(), value: nested(held + 1)? }),
         // `Op::Replace` writes a list or a mapping without its indentation.
@@ -34,10 +48,7 @@ pub fn set(yaml: &str, path: &[&str], value: Value) -> anyhow::Result<String> {
         }
         None => patch(Op::Replace(nested(held)?)),
     };
-    Ok(patched
-        .with_context(|| format!("cannot set `{}`; set it by hand to {value}", path.join(".")))?
-        .source()
-        .to_owned())
+    Ok(edited?.source().to_owned())
 }
 
 /// Rewrites the mapping around the key, unless the key has a line to itself.
@@ -88,6 +99,13 @@ mod tests {
                 assert_eq!(serde_yaml::from_str::<Value>(&edited).unwrap()["top"]["key"], new, "{edited}");
                 assert!(edited.ends_with(rest), "{edited}");
             }
+        }
+    }
+
+    #[test]
+    fn a_value_that_an_alias_shares_is_left_alone() {
+        for key in ["a", "b"] {
+            assert!(set("a: &x\n  size: M\nb: *x\n", &[key, "size"], json!("L")).is_err());
         }
     }
 

@@ -10,9 +10,9 @@ use super::grants::Grants;
 use super::inventory::ReadApp;
 use super::memo::Memo;
 use super::readiness::Lookups;
-use super::{Inventory, Live, Namesakes, Observed, ObservedApp, Site, Source};
+use super::{Depth, Inventory, Live, Namesakes, Observed, ObservedApp, Site, Source};
 use crate::platform::{Application, ApplicationFields, Client, ErrorKind, GrantStatus, Group, Result};
-use crate::project::{DesiredApp, Project, Selection};
+use crate::project::{DesiredApp, Project};
 use crate::sql::{self, Role};
 use crate::stamp::without_stamp;
 
@@ -23,12 +23,14 @@ pub async fn observe(
     client: &Client,
     project: &Project,
     desired: &[DesiredApp],
-    selection: &Selection,
+    depth: Depth,
     site: Site,
     grants: Grants<'_>,
-    Inventory { now, listed, applications }: Inventory,
+    Inventory { now, selection, listed, applications }: Inventory,
 ) -> Result<Observed> {
-    let observer = Observer { site: &site, any_application: listed.first(), grants, lookups: Lookups::new(client) };
+    let observer =
+        Observer { site: &site, any_application: listed.first(), grants, lookups: Lookups::new(client, depth) };
+    let desired = if depth == Depth::Jobs { &[] } else { desired };
     let wanted: HashMap<&str, &DesiredApp> = desired.iter().map(|app| (app.app.short_name(), app)).collect();
     let complete = async |(name, read): (String, Result<ReadApp>)| {
         let observed = async { observer.application(read?, wanted.get(name.as_str()).copied()).await }.await;
@@ -50,10 +52,10 @@ pub async fn observe(
         now,
         source: Source::Platform,
         groups: groups(client, desired, &applications).await?,
-        selection: selection.clone(),
+        selection,
+        namesakes: Namesakes::among(applications.values().flatten().flat_map(|app| &app.application).chain(&listed)),
         site,
         applications,
-        namesakes: Namesakes::among(listed.iter()),
         unread_writers,
         commits: BTreeMap::new(),
     })
@@ -108,8 +110,10 @@ impl Observer<'_> {
                 Some(_) => (sql::hash(script), Vec::new()),
                 None => (sql::hash(script), self.sinks(uid, &environment).await?),
             };
-            app.deployments
-                .insert(environment, Arc::new(Live { deployment, health, stamp, hash, previous: None, sinks }));
+            app.deployments.insert(
+                environment,
+                Arc::new(Live { deployment, health, stamp, hash, previous: None, is_never_committed: false, sinks }),
+            );
         }
 
         let ready = wanted.iter().filter_map(|wanted| {

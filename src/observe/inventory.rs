@@ -9,6 +9,7 @@ use futures::{StreamExt, stream};
 
 use super::ObservedApp;
 use crate::platform::{Application, Client, Deployment, Health, Result};
+use crate::project::manifest::AdoptedDeployment;
 use crate::project::{Project, Selection};
 use crate::stamp::{self, Stamp};
 
@@ -16,6 +17,7 @@ const SECOND_LOOK: std::time::Duration = std::time::Duration::from_secs(3);
 
 pub struct Inventory {
     pub(super) now: u64,
+    pub(super) selection: Selection,
     pub(super) listed: Vec<Application>,
     pub(super) applications: BTreeMap<String, Result<ReadApp>>,
 }
@@ -37,9 +39,14 @@ impl Inventory {
         let selected = declared.chain(selection.apps.iter().map(String::as_str)).collect();
         let mut applications = reader.applications(selected, &listed).await;
 
-        // What the repository no longer has may be ours to prune, or the old name of a new application.
+        // What the repository no longer has may be ours to prune, or the old name of a new job.
         let is_new = |(name, read): (&String, &Result<ReadApp>)| {
-            project.app(name).is_some() && read.as_ref().is_ok_and(|read| read.app.application.is_none())
+            project.app(name).zip(read.as_ref().ok()).is_some_and(|(declared, ReadApp { app, jobs })| {
+                let mut wanted = declared.manifest.environments.keys().filter(|name| selection.has_environment(name));
+                let is_deployed =
+                    |name: &String| jobs.iter().any(|(job, ..)| job.environment == *name && job.config.has_sql());
+                app.application.is_none() || !wanted.all(is_deployed)
+            })
         };
         if !whole_fleet && applications.iter().any(is_new) {
             listed = client.applications().await?;
@@ -47,7 +54,7 @@ impl Inventory {
         let strangers = listed.iter().map(|found| found.fields.short_name.as_str());
         let strangers = strangers.filter(|name| project.app(name).is_none() && !applications.contains_key(*name));
         applications.extend(reader.applications(strangers.collect(), &listed).await);
-        Ok(Self { now, listed, applications })
+        Ok(Self { now, selection: selection.clone(), listed, applications })
     }
 }
 
@@ -84,7 +91,7 @@ impl Reader<'_> {
         let project = &self.project.manifest;
         let (mut app, mut reads) = (ObservedApp { application, ..ObservedApp::default() }, Vec::new());
         for deployment in deployments {
-            let stamp = Stamp::find(&deployment.config.sql, &deployment.uid).or_else(|| self.stand_in(&deployment));
+            let stamp = self.stamp(&deployment);
             let ours = stamp.as_ref().filter(|stamp| stamp.project == project.project);
             match (ours, &stamp) {
                 (Some(ours), _) => app.commits.extend(ours.commit.clone()),
@@ -124,14 +131,20 @@ impl Reader<'_> {
         })
     }
 
-    fn stand_in(&self, deployment: &Deployment) -> Option<Stamp> {
-        self.project.adopted.deployments.get(&deployment.uid).map(|adopted| Stamp {
-            version: stamp::VERSION,
-            project: self.project.manifest.project.clone(),
+    /// An entry in `adopted.yaml` speaks for the deployment until its next save.
+    fn stamp(&self, deployment: &Deployment) -> Option<Stamp> {
+        let own = Stamp::find(&deployment.config.sql, &deployment.uid);
+        let is_current =
+            |adopted: &&AdoptedDeployment| own.is_none() || own.as_ref().map(Stamp::fingerprint) == adopted.stamp;
+        let Some(adopted) = self.project.adopted.deployments.get(&deployment.uid).filter(is_current) else {
+            return own;
+        };
+        let project = self.project.manifest.project.clone();
+        Some(Stamp {
             sql: adopted.sql.clone(),
-            generated_tables: deployment.config.generate_tables,
+            generated_tables: adopted.generate_tables.unwrap_or(deployment.config.generate_tables),
             run: adopted.state,
-            ..Stamp::default()
+            ..own.unwrap_or(Stamp { version: stamp::VERSION, project, ..Stamp::default() })
         })
     }
 }

@@ -27,6 +27,17 @@ use crate::sql::{Catalog, Script};
 use crate::stamp::Stamp;
 use crate::text::digest;
 
+/// How much of the platform a command reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// No grants, topics or groups, so that trouble with those cannot keep a job from being stopped.
+    Jobs,
+    /// What it takes to bring the jobs in line with Git.
+    Changes,
+    /// Also the schemas of jobs that Git leaves alone.
+    Schemas,
+}
+
 pub struct Observed {
     /// Seconds since 1970.
     pub now: u64,
@@ -34,7 +45,7 @@ pub struct Observed {
     pub site: Site,
     /// By short name: the selected applications, and those on the platform that may be ours.
     pub applications: BTreeMap<String, platform::Result<ObservedApp>>,
-    /// Of the platform's Flink SQL applications, where the whole list was needed.
+    /// Among the applications that were read or listed.
     pub namesakes: Namesakes,
     /// By environment and topic, a writer that is not in the repository and could not be read just now.
     pub unread_writers: BTreeMap<(String, String), String>,
@@ -74,12 +85,14 @@ pub struct ObservedApp {
 pub struct Live {
     pub deployment: Deployment,
     pub health: Health,
-    /// Its own, or the stand-in from `adopted.yaml`.
+    /// Its own, with what `adopted.yaml` says in its place.
     pub stamp: Option<Stamp>,
     /// The hash of its script.
     pub hash: String,
     /// The script of the stamp's `previous`, where it may be needed and Git still has it.
     pub previous: Option<PreviousJob>,
+    /// It has no stamp, and Git has no trace of its script. Worked out only in protected environments.
+    pub is_never_committed: bool,
     /// The topics that it may write. Read only for a deployment that the repository has dropped.
     pub sinks: Vec<String>,
 }

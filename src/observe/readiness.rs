@@ -6,7 +6,7 @@ use futures::future::try_join_all;
 use itertools::Itertools;
 
 use super::memo::Memo;
-use super::{Access, Live, Readiness, TopicProblem};
+use super::{Access, Depth, Live, Readiness, TopicProblem};
 use crate::platform::{Application, Client, Cluster, Environment, ErrorKind, Grant, GrantStatus, Phase, Result, Topic};
 use crate::project::manifest::RunState;
 use crate::project::{DesiredDeployment, Need, TopicName};
@@ -16,6 +16,7 @@ use crate::text::nearest;
 /// Reads that applications share.
 pub struct Lookups<'a> {
     client: &'a Client,
+    depth: Depth,
     topics: Memo<String, Result<Option<Topic>>>,
     topic_names: Memo<String, Result<Arc<[String]>>>,
     configs: Memo<(String, String), Result<Option<String>>>,
@@ -24,9 +25,10 @@ pub struct Lookups<'a> {
 }
 
 impl<'a> Lookups<'a> {
-    pub fn new(client: &'a Client) -> Self {
+    pub fn new(client: &'a Client, depth: Depth) -> Self {
         Self {
             client,
+            depth,
             topics: Memo::default(),
             topic_names: Memo::default(),
             configs: Memo::default(),
@@ -52,7 +54,9 @@ impl<'a> Lookups<'a> {
             grants.iter().filter(|grant| grant.status == GrantStatus::Approved && !is_needed(grant)).cloned().collect();
         let clusters = self.clusters(wanted, environment, application, any_application, live).await?;
         let mut readiness = Readiness { access, unused_grants, clusters, ..Readiness::default() };
-        if live.is_some_and(|live| is_settled(wanted, live, readiness.clusters.as_deref())) {
+        if self.depth != Depth::Schemas
+            && live.is_some_and(|live| is_settled(wanted, live, readiness.clusters.as_deref()))
+        {
             return Ok(readiness);
         }
 
@@ -188,7 +192,7 @@ pub async fn schemas(
     environment: &Environment,
     needs: impl Iterator<Item = &Need>,
 ) -> Result<(Topics, Vec<String>)> {
-    let lookups = Lookups::new(client);
+    let lookups = Lookups::new(client, Depth::Schemas);
     let read = async |name: &TopicName| {
         let schema = match lookups.resolve(name, environment).await? {
             Ok(topic) => lookups.schema(&topic, environment).await?,

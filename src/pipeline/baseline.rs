@@ -30,10 +30,12 @@ impl Baseline {
                 bail!("there is nothing to compare with, because the project is broken at `{revision}`: {cause}")
             }
         };
-        // Learning the platform's topic pattern changes no script.
+        // Pulling the platform's topic pattern changes no script, though setting `topicPattern` may.
         let mut surroundings = project.surroundings.clone();
         for (name, then) in &mut surroundings {
-            then.pattern = then.pattern.take().or_else(|| now.surroundings.get(name)?.pattern.clone());
+            let is_pulled = now.manifest.environments.get(name).is_some_and(|own| own.topic_pattern.is_none());
+            let pulled = now.surroundings.get(name).filter(|_| is_pulled).and_then(|known| known.pattern.clone());
+            then.pattern = then.pattern.take().or(pulled);
         }
         Ok(Self { project: Some(project), surroundings })
     }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::{Scripts, Workspace, check_apps, check_environments, impact};
 use crate::diagnostic::Rejected;
-use crate::observe::{self, Grants, Inventory, Observed, Site};
+use crate::observe::{self, Depth, Grants, Inventory, Observed, Site};
 use crate::plan::saved::Request;
 use crate::plan::{self, Inputs, Overrides, Plan};
 use crate::platform::{Client, Operation};
@@ -20,14 +20,6 @@ pub struct Survey {
     pub observed: Observed,
     pub surroundings: BTreeMap<String, Surroundings>,
     commit: Option<Commit>,
-}
-
-/// How much of the platform a command reads.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Depth {
-    /// No grants, topics or groups, so that trouble with those cannot keep a job from being stopped.
-    Jobs,
-    All,
 }
 
 impl Survey {
@@ -63,7 +55,7 @@ impl Workspace {
             });
         }
 
-        let survey = self.read_platform(project, Depth::All, client, &selection, now).await?;
+        let survey = self.read_platform(project, Depth::Changes, client, &selection, now).await?;
         if changes.is_none() {
             survey.check_apps(&selection)?;
         }
@@ -95,7 +87,7 @@ impl Workspace {
         operation: Operation,
         now: u64,
     ) -> anyhow::Result<Plan> {
-        let depth = if matches!(operation, Operation::Stop | Operation::Resume) { Depth::Jobs } else { Depth::All };
+        let depth = if matches!(operation, Operation::Stop | Operation::Resume) { Depth::Jobs } else { Depth::Schemas };
         let survey = self.survey_to(depth, client, selection, now).await?;
         let mut plan = plan::operation(survey.inputs(Overrides::default()), operation);
         if plan.deployments().next().is_none() && !plan.has_errors() {
@@ -106,7 +98,7 @@ impl Workspace {
     }
 
     pub async fn survey(&self, client: &Client, selection: &Selection, now: u64) -> anyhow::Result<Survey> {
-        self.survey_to(Depth::All, client, selection, now).await
+        self.survey_to(Depth::Changes, client, selection, now).await
     }
 
     async fn survey_to(
@@ -135,7 +127,7 @@ impl Workspace {
         let scripts_and_grants = async {
             let site = Site::read(client, &project, selection).await?;
             let grants = async {
-                if depth == Depth::All { Grants::read(client, &site, selection).await } else { Ok(Grants::none()) }
+                if depth != Depth::Jobs { Grants::read(client, &site, selection).await } else { Ok(Grants::none()) }
             };
             let (scripts, grants) = tokio::join!(Scripts::at(&site, &project, selection), grants);
             anyhow::Ok((scripts?, grants?, site))
@@ -144,8 +136,7 @@ impl Workspace {
         let inventory = async { Ok(Inventory::read(client, &project, selection, now).await) };
         let ((Scripts { surroundings, mut desired }, grants, site), inventory) =
             tokio::try_join!(biased; scripts_and_grants, inventory)?;
-        let to_prepare = if depth == Depth::All { &desired[..] } else { &[] };
-        let mut observed = observe::observe(client, &project, to_prepare, selection, site, grants, inventory?).await?;
+        let mut observed = observe::observe(client, &project, &desired, depth, site, grants, inventory?).await?;
         desired.par_iter_mut().flat_map_iter(|app| &mut app.deployments).for_each(|wanted| {
             let app = observed.applications.get(wanted.app.short_name()).and_then(|app| app.as_ref().ok());
             let catalog = app.and_then(|app| app.readiness.get(&wanted.environment)?.catalog.clone());
@@ -158,7 +149,7 @@ impl Workspace {
         });
         project::lint_flows(&project, &mut desired);
         observed.commits = self.relations(&observed);
-        self.add_previous_jobs(&mut observed, &desired, &surroundings);
+        self.consult_history(&mut observed, &desired, &surroundings);
         Ok(Survey { project, desired, observed, surroundings, commit: self.commit.clone() })
     }
 

@@ -135,6 +135,7 @@ fn live(then: &DesiredDeployment) -> Live {
         }),
         hash,
         previous: None,
+        is_never_committed: false,
         sinks: then.sinks().map(str::to_owned).collect(),
     }
 }

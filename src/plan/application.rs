@@ -167,7 +167,11 @@ fn changes(live: Option<&ApplicationFields>, wanted: &ApplicationFields) -> Vec<
         from: from.get(field).cloned(),
         to: to.get(field).cloned(),
     });
-    changes.filter(|change| change.from != change.to).collect()
+    let masked = |change: FieldChange| match crate::secrets::is_named_so(&change.field) {
+        true => FieldChange { from: change.from.map(|_| "***".into()), to: change.to.map(|_| "***".into()), ..change },
+        false => change,
+    };
+    changes.filter(|change| change.from != change.to).map(masked).collect()
 }
 
 /// Why this manifest may not mean the application that it seems to.

@@ -77,6 +77,9 @@ pub fn destruction(inputs: Inputs) -> Plan {
                 continue;
             }
         };
+        // A manifest that cannot be read may have a hold.
+        let stray = || inputs.project.strays.iter().find(|found| found.is_error());
+        let misreading = declared.map_or_else(stray, |app| app.misreading());
         let delete = |(environment, live): (&String, &Arc<Live>)| {
             let mut deletion = deletion(name, live);
             let owner = live.stamp.as_ref().map(|stamp| &stamp.project).filter(|owner| *owner != inputs.project_name());
@@ -85,6 +88,8 @@ pub fn destruction(inputs: Inputs) -> Plan {
                     Rule::OtherProject,
                     format!("{} belongs to the project `{owner}`", deletion.name()),
                 ));
+            } else if let Some(mistake) = misreading {
+                deletion.block(mistake.clone());
             } else if declared
                 .and_then(|app| app.manifest.environments.get(environment))
                 .is_some_and(|manifest| manifest.hold)

@@ -10,6 +10,9 @@ use crate::sql::Role;
 /// A new application with the id or the name of one on the platform. Also gives that one's short name.
 pub fn of_namesake<'a>(inputs: Inputs<'a>, app: &App) -> Option<(&'a str, Diagnostic)> {
     let (old, shared) = inputs.observed.namesakes.find(&app.manifest.id, &app.manifest.name)?;
+    if old == app.short_name() {
+        return None;
+    }
     let evidence = format!("`{}` is new, but `{old}` on the platform has its {shared}", app.short_name());
     Some((old, rename(old, &evidence).at(app.document.value(&["shortName"]))))
 }
@@ -28,7 +31,8 @@ pub fn guard(inputs: Inputs, plan: &mut Plan) {
         let observed = inputs.observed.applications.get(name);
         observed.is_none_or(|observed| observed.as_ref().is_ok_and(|found| found.application.is_none()))
     };
-    let new_apps = inputs.desired.iter().map(|desired| &desired.app).filter(|app| is_new(app.short_name()));
+    // The new name need not be in the selection.
+    let new_apps = inputs.project.apps.iter().filter(|app| is_new(app.short_name()));
     let mut renamed: HashMap<String, Diagnostic> =
         new_apps.filter_map(|app| of_namesake(inputs, app)).map(|(old, why)| (old.to_owned(), why)).collect();
 

@@ -223,10 +223,7 @@ impl Resolver<'_> {
         if !is_whole {
             findings.retain(Finding::holds_despite_holes);
         }
-        // The mistake in the manifest may be a `generateTables` that was not understood.
-        let is_misread =
-            |found: &Diagnostic| matches!(found.rule, Rule::InvalidYaml | Rule::InvalidValue | Rule::UnknownKey);
-        if !generate_tables && app.diagnostics.iter().any(is_misread) {
+        if !generate_tables && app.misreading().is_some() {
             findings.retain(|finding| finding.rule != Rule::UnknownTable);
         }
         findings.retain(|finding| !self.project.allowed.contains(&finding.rule) && !script.overrules(finding));

@@ -17,6 +17,7 @@ use super::manifest::{
 use super::pulled;
 use super::tree::{FileError, Tree, file_name, folder_of, join};
 use crate::diagnostic::{Diagnostic, Rule};
+use crate::secrets;
 use crate::source::SourceFile;
 use crate::sql::naming::TopicPattern;
 use crate::text::{nearest, suggest};
@@ -52,6 +53,13 @@ impl Project {
 impl App {
     pub fn short_name(&self) -> &str {
         &self.manifest.short_name
+    }
+
+    /// A mistake in the manifest that may have hidden one of its settings.
+    pub fn misreading(&self) -> Option<&Diagnostic> {
+        let rules =
+            [Rule::InvalidYaml, Rule::InvalidValue, Rule::UnknownKey, Rule::DuplicateKey, Rule::UnknownEnvironment];
+        self.diagnostics.iter().find(|found| rules.contains(&found.rule))
     }
 
     pub fn folder(&self) -> &str {
@@ -108,7 +116,7 @@ fn load_manifests(tree: &dyn Tree, history: &dyn History, only: Option<&str>) ->
 }
 
 fn remember_secrets(variables: &Variables) {
-    variables.iter().for_each(|(name, value)| crate::secrets::remember_variable(name, &value.0));
+    variables.iter().filter(|(name, _)| secrets::is_named_so(name)).for_each(|(_, value)| secrets::remember(&value.0));
 }
 
 fn no_project(error: &FileError) -> Diagnostic {

@@ -196,7 +196,7 @@ impl RunState {
     }
 }
 
-/// Deployments that the project took in as they stood. An entry stands in for the stamp until the first save.
+/// Deployments that the project took in as they stood. An entry stands in for the stamp until the next save.
 #[derive(Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[schemars(title = "adopted.yaml", deny_unknown_fields)]
 pub struct Adopted {
@@ -209,6 +209,7 @@ pub struct Adopted {
 }
 
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 pub struct AdoptedDeployment {
     /// The hash of the script that it had.
@@ -216,4 +217,10 @@ pub struct AdoptedDeployment {
     /// The state that it was in.
     #[serde(default)]
     pub state: RunState,
+    /// Whether the platform declared its tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generate_tables: Option<bool>,
+    /// A hash of the stamp that it had, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
 }

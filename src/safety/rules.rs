@@ -292,3 +292,59 @@ async fn a_change_that_brings_up_a_stopped_job_says_so() {
     world.wish.set("prod", "size", "L");
     assert!(world.plan().await.deployments().all(|plan| plan.cautions[0].contains("stopped by hand")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_script_from_before_a_reset_is_no_way_back_once_the_new_one_has_run() {
+    let mut world = Change::IncompatibleEdit.prepare(false).await;
+    world.apply().await;
+    tokio::time::sleep(std::time::Duration::from_secs(3600)).await;
+    world.by_hand("prod", Operation::Stop).await;
+    let before = world.prod();
+    world.inject("{fault: resume-fails, times: 1}");
+    world.apply().await;
+    assert_eq!(world.prod().sql, before.sql);
+    world.wish.threshold = Some(1);
+    assert_blocked(&mut world, false, "incompatible-edit").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pasted_script_is_drift_and_an_adopted_one_is_not() {
+    for (pasted, blocks) in [("n > 9", &["drift"][..]), ("n > 1", &[])] {
+        let mut world = World::deployed(|wish| wish.is_protected = true).await;
+        world.edit_by_hand("prod", "-- flinkform:1", "-- was").await;
+        world.edit_by_hand("prod", "n > 1", pasted).await;
+        world.wish.threshold = Some(2);
+        assert_eq!(world.apply().await.blocked_by(), blocks);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rename_is_seen_from_either_name_and_once_the_new_one_is_registered() {
+    let only = |name: &str| [name.to_owned()].into();
+    let mut world = World::deployed(|_| {}).await;
+    rewrite(&mut world, MANIFEST, "shortName: job", "shortName: new");
+    let pruning = world.apply_with(|request| (request.overrides.prune, request.selection.apps) = (true, only("job")));
+    assert_eq!(pruning.await.blocked_by(), ["likely-rename"]);
+
+    world.wish.files.clear();
+    world.wish.set("dev", "size", "S");
+    rewrite(&mut world, MANIFEST, "id: job\nname: Job\nshortName: job", "id: new\nname: New\nshortName: new");
+    for _ in 0..2 {
+        assert_eq!(
+            world.apply_with(|request| request.selection.apps = only("new")).await.blocked_by(),
+            ["likely-rename"]
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deletion_that_fails_says_that_the_job_is_stopped() {
+    let mut world = Change::Prune.prepare(false).await;
+    world.inject("{fault: forbidden, request: DELETE}");
+    let applied = world
+        .apply_with(|request| {
+            (request.overrides.prune, request.selection.environments) = (true, ["prod".to_owned()].into())
+        })
+        .await;
+    assert!(applied.endings[0].message.as_ref().unwrap().ends_with("it is stopped, and was not deleted"));
+}

@@ -52,7 +52,9 @@ pub fn local_job(sql: &str, setting: Setting) -> Result<LocalJob, Finding> {
             .unwrap_or_else(|| Finding::new(Rule::MissingInsert, Span::default(), "the script has no INSERT")));
     }
     let analysis = analyse(&syntax, setting);
-    if let Some(unknown) = analysis.used.values().find(|table| table.origin == Origin::Unknown) {
+    if let Some(unknown) =
+        analysis.used.values().find(|table| table.origin == Origin::Unknown && table.columns.is_empty())
+    {
         let finding = Finding::new(
             Rule::UnknownTable,
             unknown.name.span,

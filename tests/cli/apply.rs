@@ -209,3 +209,42 @@ fn a_schema_that_is_newer_than_the_pinned_one_gives_a_warning() {
     project.edit("sandbox.yaml", "schema: avro/order.avsc", "hasNewerSchema: true, schema: avro/order.avsc");
     project.run("plan --sandbox").exits(0).says("`orders` has a newer schema than prod pins");
 }
+
+#[test]
+fn destroy_waits_for_a_manifest_that_may_hold_the_job() {
+    for mistake in ["    hold: yes\n", "    hold: true\nvars: [oops\n"] {
+        let project = Project::deployed();
+        project.append("apps/large_orders/app.yaml", mistake);
+        project.run("destroy --sandbox --auto-approve --app large_orders --env prod").exits(1).says("app.yaml");
+        assert_eq!(project.job("large_orders", "prod")["status"], "Running");
+    }
+}
+
+#[test]
+fn neither_value_of_a_secret_variable_or_property_is_shown() {
+    let (project, manifest) = (Project::example(), "apps/large_orders/app.yaml");
+    project.edit(manifest, "vars: {", "vars: {partner_token: OLD-MARKER, ");
+    project.edit(manifest, "properties: {", "properties: {password: OLD-MARKER-2, ");
+    project.edit(LARGE_ORDERS, "WHERE", "WHERE customer_id <> '${partner_token}' AND");
+    project.run(APPLY).exits(0);
+    project.write(manifest, project.read(manifest).replace("OLD", "NEW"));
+    project.edit(LARGE_ORDERS, ">=", ">");
+    for format in ["text", "json", "markdown"] {
+        let plan = project.run(&format!("plan --sandbox --format {format}")).exits(0).says("<> '***' AND amount >= 1");
+        assert!(!plan.all().contains("MARKER"), "{}", plan.all());
+    }
+}
+
+#[test]
+fn a_policy_resets_for_an_edit_and_for_nothing_else() {
+    let project = Project::example();
+    let join = "INSERT INTO refunds SELECT p.* FROM payments p JOIN orders o ON p.order_id = o.order_id;";
+    project.write("apps/payment_router/job.sql", join);
+    project.run(APPLY).exits(0);
+    project.edit("avro/payment.avsc", r#""fields": ["#, r#""fields": [{"name": "extra", "type": "string"},"#);
+    project.edit("flinkform.yaml", "project: payments", "project: other");
+    project.edit("flinkform.yaml", "  dev:\n", "  dev:\n    onIncompatible: reset\n");
+    project.run(&format!("{APPLY} --app payment_router --env dev --take-over")).exits(1).says("would not resume");
+    project.edit("apps/payment_router/job.sql", "o.order_id", "o.customer_id");
+    project.run("plan --sandbox --app payment_router --env dev --take-over").says("`onIncompatible: reset` applies");
+}

@@ -18,6 +18,8 @@ fn what_is_missing_or_wrong_is_named_before_flink_runs() {
     project.run("test --app paid_orders").exits(1).says("did you mean `merchant_id`?").says("orders.csv:2");
     project.write("apps/paid_orders/orders.csv", "order_id, merchant_id\no1, m1\n");
     project.run("test --app paid_orders").exits(1).says("a space after a comma");
+    project.append("apps/payment_router/job.sql", "SET 'a' = 'b';");
+    project.run("test routing").exits(1).says("SET 'a'");
     project.write(LIMIT_TEST, "");
     project.run("test limit").exits(1).says("could never fail");
 }
@@ -92,6 +94,7 @@ fn tables_keep_their_meaning_and_flinks_errors_point_into_the_script() {
     project.write("apps/rich/job.test.yaml", RICH_TEST);
     project.edit("apps/crash/job.sql", "order_id, amount\nFROM", "order_id, CAST(order_id AS INT)\nFROM");
     project.edit("apps/refused/job.sql", "WHERE amount", "WHERE nope(amount)");
+    project.append("flinkform.yaml", "allow: [unknown-function]\n");
     let run = project
         .run("test")
         .exits(1)
@@ -106,4 +109,39 @@ fn tables_keep_their_meaning_and_flinks_errors_point_into_the_script() {
         .says("error[flink]: No match found for function signature nope");
     project.run("test rich --timeout 1ms").exits(1).says("did not finish within 1ms");
     assert_eq!(std::fs::read_dir(project.scratch("tmp")).unwrap().count(), 0);
+}
+
+const CHANGES_JOB: &str = "
+CREATE TEMPORARY TABLE changes (id STRING, f FLOAT, b BYTES)
+  WITH ('connector' = 'kafka', 'topic' = 'changes', 'value.format' = 'debezium-json');
+CREATE TEMPORARY TABLE names (id STRING, name STRING, PRIMARY KEY (id) NOT ENFORCED)
+  WITH ('connector' = 'upsert-kafka', 'topic' = 'names', 'key.format' = 'raw', 'value.format' = 'json');
+CREATE TEMPORARY TABLE named (b BYTES, name STRING, PRIMARY KEY (b) NOT ENFORCED)
+  WITH ('connector' = 'upsert-kafka', 'topic' = 'named', 'key.format' = 'raw', 'value.format' = 'json');
+INSERT INTO named SELECT b, name FROM changes JOIN names USING (id) WHERE f > 10000;";
+
+const CHANGES: &str = r#"given:
+  changes: [{id: a, f: 10000.04, b: x'FF'}, {id: b, f: 10001, b: x'FE'}, {id: c, f: 10001, b: gone}]
+  names: [{id: a, name: old}, {id: a, name: ""}, {id: b, name: "\u007f"}, {id: c, name: c}, {id: c, _deleted: true}]
+"#;
+
+#[test]
+#[ignore = "needs Java and Flink"]
+fn update_writes_only_what_reads_back_and_belongs_to_the_test() {
+    let project = Project::empty().with_flink();
+    project.run("init").exits(0);
+    let file = |name: &str| format!("apps/large_orders/{name}");
+    project.write(&file("job.sql"), CHANGES_JOB);
+    project.write(&file("job.test.yaml"), CHANGES.replace('\n', "\r\n"));
+    for (test, expected) in [("csv", "own.csv"), ("one", "shared.jsonl"), ("two", "shared.jsonl")] {
+        project.write(&file(&format!("{test}.test.yaml")), format!("{CHANGES}expect: {{named: {expected}}}\n"));
+        project.write(&file(expected), "");
+    }
+    project.run("test --update --junit out/r.xml").exits(1).says("another use").says("would not read back");
+    let updated = project.read(&file("job.test.yaml"));
+    assert!(
+        updated.ends_with("{b: \"x'FE'\", name: \"\\u007f\"}\r\n    - {b: \"x'FF'\", name: \"\"}\r\n"),
+        "{updated}"
+    );
+    assert_eq!(project.read(&file("own.csv")) + &project.read(&file("shared.jsonl")), "");
 }

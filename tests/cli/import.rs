@@ -109,6 +109,11 @@ fn update_loses_no_edit_in_the_files() {
     project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace("'EUR'", "'USD'"));
     project.run("import --sandbox --app large_orders --update").exits(1).says("commit or stash it first");
     assert_eq!(project.read(LARGE_ORDERS), edited);
+
+    let project = Project::deployed();
+    project.append("apps/payment_router/job.sql", "-- a note that is not committed\n");
+    project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace("DECLINED", "DENIED"));
+    project.run("import --sandbox --app payment_router --update").exits(1).says("not committed");
 }
 
 #[test]
@@ -126,4 +131,21 @@ fn update_unpins_a_job_that_was_fixed_by_hand_and_leaves_a_failed_one_wanted() {
     project.run("stop --sandbox --app large_orders --env dev").exits(0);
     project.run("resume --sandbox --app large_orders --env dev").exits(1);
     project.run("import --sandbox --app large_orders --update").exits(0).says("Nothing to write.");
+}
+
+#[test]
+fn what_update_has_adopted_counts_until_the_next_save() {
+    let project = Project::deployed();
+    let by_hand = |from: &str, to: &str| {
+        project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace(from, to))
+    };
+    let selection = "--sandbox --app large_orders --env prod";
+    by_hand(">= 100", ">= 777");
+    project.run(&format!("stop {selection}")).exits(0);
+    project.run(&format!("import --update {selection}")).exits(0).says("set environments.prod.state");
+    project.run("plan --sandbox --detailed-exitcode").exits(0);
+    project.edit("apps/large_orders/app.yaml", "777", "500");
+    project.run("apply --sandbox --auto-approve").exits(0);
+    by_hand(">= 500", ">= 777");
+    project.run("plan --sandbox").exits(1).says("edited by hand");
 }

@@ -37,20 +37,33 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
         return Err(Rejected(project.strays).into());
     }
     let mut tests = suite::find(&*workspace.tree, &project, &desired, &selection);
-    tests.retain(|test| args.filter.as_ref().is_none_or(|text| test.path.contains(text)));
-    if tests.is_empty() && (args.filter.is_some() || selection != Selection::default()) {
-        bail!("no test matches; a test is a file NAME.test.yaml beside an app.yaml");
+    tests.retain(|test| args.filter.as_ref().is_none_or(|text| test.path.contains(text.trim_start_matches("./"))));
+    if tests.is_empty() {
+        let none = "no test was found; a test is a file NAME.test.yaml beside an app.yaml";
+        if args.filter.is_some() || selection != Selection::default() {
+            bail!(none);
+        }
+        console::warn(none);
     }
 
-    let mut results = until_signal(suite::run(&flink, tests)).await?;
-    for result in results.iter_mut().filter(|result| args.update && !result.differences.is_empty()) {
-        files::write(&context.folder, &result.update)?;
-        console::note(&format!("Updated {}", result.path));
-        result.differences.clear();
+    let mut results = until_signal(suite::run(&flink, &*workspace.tree, tests)).await?;
+    for result in results.iter_mut().filter(|_| args.update) {
+        match result.update.take() {
+            Some(Ok(update)) => {
+                files::write(&context.folder, &update)?;
+                console::note(&format!("Updated {}", result.path));
+                result.differences.clear();
+            }
+            Some(Err(refusal)) => result.errors.push(refusal),
+            None => {}
+        }
     }
     console::out(&report::suite::page(&results));
     if let Some(path) = &args.junit {
-        std::fs::write(context.path(path), report::suite::junit(&results))
+        let file = context.path(path);
+        file.parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| std::fs::write(&file, report::suite::junit(&results)))
             .with_context(|| format!("cannot write `{}`", path.display()))?;
     }
     Ok(Exit::error_if(!results.iter().all(suite::TestResult::has_passed)))

@@ -50,8 +50,7 @@ impl Edit<'_> {
     }
 
     fn is_edited_by_hand(&self) -> bool {
-        let adopted = self.inputs.project.adopted.deployments.get(&self.live.deployment.uid);
-        let is_known = self.stamp.sql == self.live.hash || adopted.is_some_and(|adopted| adopted.sql == self.live.hash);
+        let is_known = self.stamp.sql == self.live.hash && !self.live.is_never_committed;
         self.sql_changes && !(is_known && self.stamp.generated_tables == self.live.config().generate_tables)
     }
 

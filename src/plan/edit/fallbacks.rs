@@ -29,7 +29,7 @@ impl Edit<'_> {
             config: config.clone(),
             stamp: restamp(&self.stamp.sql, self.stamp.commit.as_ref(), config.generate_tables),
         });
-        let may_be_unproven = self.phase != Phase::Up || self.is_recent();
+        let may_be_unproven = self.stamp.previous.is_some() && (self.phase != Phase::Up || self.is_recent());
         let previous = self
             .live
             .previous
@@ -54,7 +54,7 @@ impl Edit<'_> {
 
     /// A job that is not up may never have run its script, so the stamp's word stands.
     pub(super) fn last_run(&self) -> Option<Version> {
-        let own = Version { sql: self.live.hash.clone(), commit: self.stamp.commit.clone() };
+        let own = Version { sql: self.live.hash.clone(), commit: self.stamp.commit.clone(), is_before_reset: false };
         let is_running_well = *self.live.status() == Status::Running && !self.live.health.is_failing();
         if is_running_well || self.goes_back { Some(own) } else { self.stamp.previous.clone().or(Some(own)) }
     }

@@ -37,7 +37,7 @@ pub struct Edit<'a> {
 
 impl<'a> Edit<'a> {
     pub fn new(inputs: Inputs<'a>, wanted: &'a DesiredDeployment, live: &'a Live, readiness: &'a Readiness) -> Self {
-        let stamp = live.stamp.clone().unwrap_or_else(|| Stamp {
+        let mut stamp = live.stamp.clone().unwrap_or_else(|| Stamp {
             version: stamp::VERSION,
             project: inputs.project_name().to_owned(),
             sql: live.hash.clone(),
@@ -45,9 +45,11 @@ impl<'a> Edit<'a> {
             ..Stamp::default()
         });
         let phase = live.status().phase();
+        // The script from before a reset is a way back only until the new one has had time for a checkpoint of its own.
+        let may_have_run = phase != Phase::Undeployed && !stamp.is_recent(inputs.observed.now);
+        stamp.previous.take_if(|previous| previous.is_before_reset && may_have_run);
         // The stamp's own script counts too, where an edit by hand has replaced it.
-        let adopted = inputs.project.adopted.deployments.get(&live.deployment.uid).map(|adopted| &adopted.sql);
-        let earlier = [stamp.previous.as_ref().map(|previous| &previous.sql), Some(&stamp.sql), adopted];
+        let earlier = [stamp.previous.as_ref().map(|previous| &previous.sql), Some(&stamp.sql)];
         let was_previous = earlier.contains(&Some(&wanted.script.hash));
         Self {
             token: live.token(wanted),
@@ -93,6 +95,8 @@ impl<'a> Edit<'a> {
         }
         if !discards {
             plan.cautions = self.cautions(verdict, plan.blocked.is_some());
+        } else if let Some(judgement) = judgement.as_ref().filter(|_| self.sql_changes && !self.is_consented()) {
+            plan.cautions.push(format!("`onIncompatible: reset` applies, because {}", judgement.reason));
         }
         plan.cautions.extend(self.undone_stop(plan));
         plan.resume = judgement.filter(|judgement| self.sql_changes || judgement.verdict != Verdict::Compatible);
@@ -134,7 +138,7 @@ impl<'a> Edit<'a> {
     fn discards(&self, verdict: Option<Verdict>) -> bool {
         let was_decided = self.is_mid_reset && self.stamp.reset_by_policy && !self.sql_changes;
         let by_policy = self.wanted.on_incompatible == OnIncompatible::Reset
-            && (verdict == Some(Verdict::Incompatible) || was_decided)
+            && ((self.sql_changes && verdict == Some(Verdict::Incompatible)) || was_decided)
             && !self.is_tried()
             && !self.moves;
         self.has_checkpoint() && (self.is_consented() || by_policy)

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::{Captures, Regex};
+use textwrap::{Options, WordSplitter};
 
 use crate::report::page::clean;
 use crate::text::shorten;
@@ -31,6 +32,13 @@ pub fn sentence(text: &str) -> String {
 pub fn cell(text: &str) -> String {
     // A backslash could undo the escape of a bar, so both become their look-alikes.
     code(&shorten(&clean(text), 200).replace('|', "¦").replace('\\', "∖"))
+}
+
+/// A fence does not wrap its lines, and nobody scrolls sideways for the cause.
+pub fn wrapped(text: &str) -> String {
+    let options =
+        Options::new(100).subsequent_indent("  ").break_words(false).word_splitter(WordSplitter::NoHyphenation);
+    textwrap::fill(&clean(text), options)
 }
 
 pub fn fence(language: &str, text: &str) -> String {

@@ -10,7 +10,7 @@ mod result;
 use itertools::Itertools;
 
 use self::budget::Budget;
-use self::escape::{code, fence};
+use self::escape::{code, fence, wrapped};
 pub use self::plan::plan;
 pub use self::result::result;
 use crate::diagnostic::Diagnostic;
@@ -41,7 +41,7 @@ fn subject(plan: &Plan) -> String {
 fn diagnostic(found: &Diagnostic) -> String {
     let place = found.location.as_ref().map(|at| format!("\n  at {at}")).unwrap_or_default();
     let hints = found.advice().lines().map(|line| format!("\n  hint: {line}")).collect::<String>();
-    fence("text", &format!("{}: {}{place}{hints}", found.rule.code(), found.message))
+    fence("text", &format!("{}{place}{hints}", wrapped(&format!("{}: {}", found.rule.code(), found.message))))
 }
 
 fn footer(plan: &Plan, medium: Medium, dropped: usize) -> String {

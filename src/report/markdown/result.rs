@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::budget::Budget;
-use super::escape::{cell, code, fence};
+use super::escape::{cell, code, fence, wrapped};
 use super::{Medium, diagnostic, footer, subject};
 use crate::apply::{Ending, Outcome};
 use crate::plan::{Checkpoint, Plan};
@@ -21,7 +21,7 @@ pub fn result(plan: &Plan, all: &[Ending], medium: Medium) -> String {
         let next = ending.next.as_ref().map(|command| format!("\n  next: {command}")).unwrap_or_default();
         Some(fence(
             "text",
-            &format!("{}\n  {}: {}{next}", ending.name(), ending.outcome.label(), ending.message.as_ref()?),
+            &(wrapped(&format!("{}, {}: {}", ending.name(), ending.outcome.label(), ending.message.as_ref()?)) + &next),
         ))
     };
     let rows = budget.take(worst_first.iter().map(|ending| {

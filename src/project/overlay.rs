@@ -1,0 +1,34 @@
+//! Lets files be checked before they are written.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::tree::{FileError, Tree};
+
+/// The project as it will be once `files` are written.
+pub struct Overlay<'a> {
+    files: BTreeMap<&'a str, &'a str>,
+    below: &'a dyn Tree,
+}
+
+impl<'a> Overlay<'a> {
+    pub fn new(files: &'a [(String, String)], below: &'a dyn Tree) -> Self {
+        Self { files: files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect(), below }
+    }
+}
+
+impl Tree for Overlay<'_> {
+    fn bytes(&self, path: &str) -> Result<Vec<u8>, FileError> {
+        self.files.get(path).map_or_else(|| self.below.bytes(path), |text| Ok(text.as_bytes().to_vec()))
+    }
+
+    fn list(&self, folder: &str) -> Result<Vec<String>, FileError> {
+        let added = self
+            .files
+            .keys()
+            .filter(|path| folder.is_empty() || path.starts_with(&format!("{folder}/")))
+            .map(|path| (*path).to_owned());
+        Ok(self.below.list(folder).unwrap_or_default().into_iter().chain(added).sorted().dedup().collect())
+    }
+}
