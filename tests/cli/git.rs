@@ -56,6 +56,17 @@ fn base_follows_shared_files_variables_removals_and_errors() {
 }
 
 #[test]
+fn pulling_the_topic_pattern_is_no_change_and_setting_another_is() {
+    let project = Project::deployed();
+    project.git("rm -q -r topic-schemas");
+    project.commit();
+    project.run("pull-schemas --sandbox").exits(0);
+    project.run("diff HEAD --detailed-exitcode").exits(0);
+    project.append("flinkform.yaml", "    topicPattern: 'other-{environment}-{topic}'\n");
+    project.run("plan --sandbox --base HEAD").says("paid_orders in prod");
+}
+
+#[test]
 fn sql_revision_holds_an_environment_back_until_it_is_promoted() {
     let project = Project::deployed();
     project.git("tag v1");

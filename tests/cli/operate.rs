@@ -105,6 +105,7 @@ fn watch_survives_saves_by_rename() {
 fn the_reconciler_fetches_applies_and_does_not_retry_a_rollback() {
     let mut project = Project::deployed();
     project.append("sandbox.yaml", "faults: [{fault: resume-fails, sqlContains: 'amount > '}]\n");
+    project.git("tag moving");
     let _server = project.serve();
     project.git(&format!("clone -q .. {}", project.scratch("clone").display()));
     let mut reconciler = project
@@ -112,6 +113,7 @@ fn the_reconciler_fetches_applies_and_does_not_retry_a_rollback() {
     reconciler.wait_for("No changes.");
     project.edit(LARGE_ORDERS, ">=", ">");
     project.commit();
+    project.git("tag -f moving");
     reconciler.wait_for("is not tried again until the commit changes");
     assert_eq!(
         (project.job("large_orders", "dev")["resumes"].as_u64(), project.job("large_orders", "prod")["stops"].as_u64()),
@@ -122,6 +124,17 @@ fn the_reconciler_fetches_applies_and_does_not_retry_a_rollback() {
     reconciler.wait_for("Apply complete: 2 applied.");
     reconciler.signal("TERM");
     assert_eq!(reconciler.exit_code(), Some(0));
+}
+
+#[test]
+fn the_reconciler_keeps_a_rolled_back_change_from_an_environment_that_was_busy() {
+    let project = Project::deployed();
+    let busy = "{fault: unknown-status, app: large_orders, environment: prod}";
+    project.append("sandbox.yaml", &format!("faults: [{{fault: resume-fails, sqlContains: 'amount > '}}, {busy}]\n"));
+    project.edit(LARGE_ORDERS, ">=", ">");
+    project.commit();
+    project.spawn("watch --sandbox --apply --ref main --interval 100ms").wait_for("0 to delete. 2 blocked.");
+    assert_eq!(project.job("large_orders", "prod")["stops"], 0);
 }
 
 #[test]
@@ -150,9 +163,12 @@ fn a_clean_restart_takes_up_the_present_schemas() {
     let add_field = |file| project.edit(file, r#""fields": ["#, r#""fields": [{"name": "extra", "type": "string"},"#);
     add_field("avro/order.avsc");
     let selection = "--sandbox --app large_orders --env dev";
+    project.edit("apps/large_orders/app.yaml", "dev: {}", "dev: {state: undeployed}");
     for command in ["stop", "reset --auto-approve", "start"] {
         project.run(&format!("{command} {selection}")).exits(0);
     }
+    assert!(project.job("large_orders", "dev")["sql"].as_str().unwrap().contains(" schemas="));
+    project.edit("apps/large_orders/app.yaml", "{state: undeployed}", "{}");
     project.edit("apps/large_orders/job.sql", ">=", ">");
     project.run(&format!("plan {selection}")).exits(0).says("resume: compatible");
 
