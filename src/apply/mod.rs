@@ -208,7 +208,7 @@ impl Applier<'_> {
             let stop = match (ending.outcome, stop.outcome, stop.checkpoint) {
                 (Outcome::Applied, _, Checkpoint::Kept) => Ending { checkpoint: Checkpoint::Discarded, ..stop },
                 (Outcome::Applied, ..) | (_, Outcome::Failed | Outcome::Skipped | Outcome::Interrupted, _) => stop,
-                _ => stop.because(Outcome::Failed, "it is stopped, and was not deleted"),
+                _ => stop.because(Outcome::Failed, Ending::NOT_DELETED),
             };
             self.end(stop, &mut endings);
         }

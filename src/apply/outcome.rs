@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use crate::plan::{Action, AppPlan, Checkpoint, DeploymentPlan, GrantPlan};
 use crate::platform::Phase;
-use crate::project::manifest::RunState;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,6 +58,7 @@ pub struct Ending {
 
 impl Ending {
     pub const CALLED_OFF: &str = "a signal ended the run";
+    pub(super) const NOT_DELETED: &str = "it is stopped, and was not deleted";
 
     fn new(app: &str, environment: Option<&str>, action: Action, checkpoint: Checkpoint) -> Self {
         let (app, environment) = (app.to_owned(), environment.map(str::to_owned));
@@ -90,8 +90,7 @@ impl Ending {
 
     /// For a change that never reached its job, which may have been down already.
     pub(super) fn left_as_found(self, plan: &DeploymentPlan) -> Self {
-        let should_run = plan.target.as_ref().is_some_and(|target| target.state == RunState::Running);
-        let deployed = plan.live.as_ref().filter(|live| should_run && live.config().has_sql());
+        let deployed = plan.live.as_ref().filter(|live| plan.should_run() && live.config().has_sql());
         match deployed.map(|live| live.status().phase()) {
             Some(Phase::Halted) if self.outcome == Outcome::Skipped => {
                 Self { is_down: true, next: Some(self.command("resume")), ..self }

@@ -7,7 +7,6 @@ use super::rollout::Rollout;
 use super::{Ending, Outcome, Trouble};
 use crate::plan::{Action, Fallback, Step};
 use crate::platform::{JobConfig, Phase, Status};
-use crate::project::manifest::RunState;
 use crate::stamp::Stamp;
 use crate::text::random_hex;
 
@@ -22,13 +21,12 @@ impl Rollout<'_> {
         let deletes = self.plan.action == Action::Delete;
         let ending = Ending { next: Some(ending.command(if deletes { "destroy" } else { "apply" })), ..ending };
         if deletes && self.touched && !self.is_up().await {
-            return ending.because(failed, format!("{why}; it is stopped, and was not deleted"));
+            return ending.because(failed, format!("{why}; {}", Ending::NOT_DELETED));
         }
-        let should_run = self.plan.target.as_ref().is_some_and(|target| target.state == RunState::Running);
         if !self.touched && !matches!(trouble, Trouble::Interference(_)) {
             return ending.because(failed, why).left_as_found(self.plan);
         }
-        if !self.touched || !should_run {
+        if !self.touched || !self.plan.should_run() {
             return ending.because(failed, why);
         }
         if matches!(trouble, Trouble::Interference(_)) {
@@ -99,7 +97,7 @@ impl Rollout<'_> {
         let config = if self.discarded { self.clear_for(fallback).await? } else { fallback.config.clone() };
         let job = self.job()?;
         let is_in_place = job.config == config;
-        if is_in_place && job.health.status == Status::Running && !job.health.is_failing() {
+        if is_in_place && job.health.is_running_well() {
             // The Stop did not take.
             self.note_up();
             return Ok(());

@@ -10,7 +10,6 @@ use super::prepare::Place;
 use super::{Applier, Ending, Event, Trouble};
 use crate::plan::{Checkpoint, DeploymentPlan, GrantPlan, Lineage, Step, Target};
 use crate::platform::{JobConfig, Phase, Status};
-use crate::project::manifest::RunState;
 use crate::stamp::{Stamp, Version};
 use crate::text::random_hex;
 
@@ -249,7 +248,7 @@ impl<'a> Rollout<'a> {
 
     pub(super) async fn save(&mut self, config: JobConfig) -> Result<(), Trouble> {
         (self.touched, self.attempted) = (true, Some(config.clone()));
-        let may_run = self.plan.target.as_ref().is_some_and(|target| target.state == RunState::Running);
+        let may_run = self.plan.should_run();
         match self.job()?.save(&config).await {
             // The platform may still count a Failed job as running, and offers no Stop for it.
             // It does for a job that is starting.

@@ -19,11 +19,14 @@ fn inside(folder: &Path, path: &str) -> anyhow::Result<PathBuf> {
 pub fn write(folder: &Path, files: &[(String, String)]) -> anyhow::Result<()> {
     let targets: Vec<PathBuf> = files.iter().map(|(path, _)| inside(folder, path)).collect::<anyhow::Result<_>>()?;
     for (target, (path, text)) in targets.iter().zip(files) {
-        let written =
-            target.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(target, text));
-        written.with_context(|| format!("cannot write `{path}`"))?;
+        write_with_folders(target, text).with_context(|| format!("cannot write `{path}`"))?;
     }
     Ok(())
+}
+
+pub fn write_with_folders(file: &Path, text: &str) -> std::io::Result<()> {
+    file.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    std::fs::write(file, text)
 }
 
 pub fn remove(folder: &Path, path: &str) -> anyhow::Result<()> {

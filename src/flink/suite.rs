@@ -173,16 +173,15 @@ impl Prepared<'_> {
         std::fs::create_dir(folder)?;
         for (number, table) in self.tables(Role::Consume) {
             let kind = Kind::Row(table.fields.as_slice().into());
+            let tracks_keys = !table.key.is_empty() && !self.job.flink_replaces_rows();
             let mut last_by_key = HashMap::new();
             let line = |row: &Row| {
                 let value = values::for_flink(&Value::Object(row.clone()), &kind);
                 let is_deleted = row.get(fixtures::DELETED) == Some(&Value::Bool(true));
-                let key = table.key.iter().map(|column| &value[column]).join(",");
-                let replaced = match table.key.is_empty() || self.job.flink_replaces_rows() {
-                    true => None,
-                    false if is_deleted => last_by_key.remove(&key),
-                    false => last_by_key.insert(key, value.clone()),
-                };
+                let key = tracks_keys.then(|| table.key.iter().map(|column| &value[column]).join(","));
+                let replaced = key.and_then(|key| {
+                    if is_deleted { last_by_key.remove(&key) } else { last_by_key.insert(key, value.clone()) }
+                });
                 let record = match (table.takes_updates, is_deleted, replaced) {
                     (false, ..) => value,
                     (true, false, None) => json!({ "op": "c", "after": value }),

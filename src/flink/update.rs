@@ -41,8 +41,7 @@ pub fn files(
                 if *differs && shared.contains(&path) {
                     return Err(refusal(format!("`{name}` has another use too"), "give this table a file of its own"));
                 }
-                let text = fixtures::write(name, table, actual).unwrap_or_default();
-                files.extend(differs.then_some((path, text)));
+                files.extend(differs.then(|| (path, fixtures::write(name, table, actual).unwrap_or_default())));
                 format!(" {}", as_yaml(&name.as_str().into()))
             }
             _ if actual.is_empty() => " []".to_owned(),

@@ -26,8 +26,7 @@ type Rewrite<'a> = (&'a DesiredDeployment, Vec<String>);
 
 pub fn update(tree: &dyn Tree, history: &dyn History, survey: &Survey) -> anyhow::Result<Import> {
     let plan = plan::plan(survey.inputs(Overrides::default()));
-    let commit = survey.inputs(Overrides::default()).commit;
-    let committed = commit.map(|commit| history.tree(&commit.id)).transpose()?;
+    let committed = survey.commit.as_ref().map(|commit| history.tree(&commit.id)).transpose()?;
     let mut puller = Puller {
         tree,
         committed,
@@ -148,7 +147,7 @@ impl<'a> Puller<'a> {
         }
         if stamped.is_some() && !was_deployed(&wanted.script.hash) {
             let problem = format!("the files of {place} have an edit that was never applied");
-            if self.survey.inputs(Overrides::default()).commit.is_none_or(|commit| commit.dirty) {
+            if self.survey.commit.as_ref().is_none_or(|commit| commit.dirty) {
                 bail!("nothing was written, because {problem}; commit or stash it first");
             }
             self.import.notes.push(format!("{problem}, and the live SQL takes its place; `git diff` shows it"));

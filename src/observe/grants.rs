@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use futures::future::try_join_all;
 use itertools::Itertools;
 
-use super::Site;
+use super::{Depth, Site};
 use crate::platform::{Client, Grant, Result};
 use crate::project::Selection;
 
@@ -16,11 +16,10 @@ pub enum Grants<'a> {
 }
 
 impl<'a> Grants<'a> {
-    pub fn none() -> Self {
-        Self::Listed(HashMap::new())
-    }
-
-    pub async fn read(client: &'a Client, site: &Site, selection: &Selection) -> Result<Self> {
+    pub async fn read(client: &'a Client, site: &Site, selection: &Selection, depth: Depth) -> Result<Self> {
+        if depth == Depth::Jobs {
+            return Ok(Self::Listed(HashMap::new()));
+        }
         if !selection.apps.is_empty() {
             return Ok(Self::OnDemand(client));
         }

@@ -70,7 +70,7 @@ impl Reader<'_> {
         let by_name: HashMap<&str, &Application> =
             listed.iter().map(|found| (found.fields.short_name.as_str(), found)).collect();
         let read = async |name: &str| (name.to_owned(), self.application(name, by_name.get(name).copied()).await);
-        // That keeps every slot busy, and the queue so short that the site's chain of reads is not read up.
+        // That keeps every slot busy, and the queue so short that the site's chain of reads is not held up.
         stream::iter(names).map(read).buffer_unordered(self.client.parallelism()).collect().await
     }
 

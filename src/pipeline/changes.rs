@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::Workspace;
 use super::baseline::Baseline;
 use crate::diagnostic::has_errors;
@@ -51,7 +53,7 @@ fn touched<'a>(baseline: &'a Baseline, now: &'a Project) -> impl Iterator<Item =
         })
     };
     let apps = baseline.project.iter().chain([now]).flat_map(|project| &project.apps);
-    apps.map(|app| app.short_name()).filter(move |name| !is_untouched(name))
+    apps.map(|app| app.short_name()).unique().filter(move |name| !is_untouched(name))
 }
 
 fn fingerprints(desired: &[DesiredApp]) -> BTreeMap<Subject, String> {

@@ -19,6 +19,9 @@ pub fn add(
     desired: &[DesiredApp],
     surroundings: &BTreeMap<String, Surroundings>,
 ) {
+    if !plan.deployments().any(disturbs) {
+        return;
+    }
     let wanted = desired.iter().flat_map(|app| &app.deployments);
     let wanted: HashMap<_, _> = wanted.map(|job| ((job.app.short_name(), job.environment.as_str()), job)).collect();
     let sinks = |plan: &DeploymentPlan| {
@@ -28,8 +31,7 @@ pub fn add(
     };
     let disturbed = plan.applications.iter_mut().flat_map(|app| &mut app.deployments).filter(|plan| disturbs(plan));
     let disturbed = disturbed.into_group_map_by(|plan| plan.environment.clone());
-    let is_whole_fleet = selection.apps.is_empty() && !disturbed.is_empty();
-    let mut whole = is_whole_fleet.then(|| Flow::of(desired));
+    let mut whole = selection.apps.is_empty().then(|| Flow::of(desired));
 
     for (environment, plans) in disturbed {
         let flow = match &mut whole {

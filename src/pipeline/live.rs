@@ -19,7 +19,7 @@ pub struct Survey {
     pub desired: Vec<DesiredApp>,
     pub observed: Observed,
     pub surroundings: BTreeMap<String, Surroundings>,
-    commit: Option<Commit>,
+    pub commit: Option<Commit>,
 }
 
 impl Survey {
@@ -126,9 +126,7 @@ impl Workspace {
         let project = Arc::new(project);
         let scripts_and_grants = async {
             let site = Site::read(client, &project, selection).await?;
-            let grants = async {
-                if depth != Depth::Jobs { Grants::read(client, &site, selection).await } else { Ok(Grants::none()) }
-            };
+            let grants = Grants::read(client, &site, selection, depth);
             let (scripts, grants) = tokio::join!(Scripts::at(&site, &project, selection), grants);
             anyhow::Ok((scripts?, grants?, site))
         };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use super::Workspace;
 use crate::observe::{Live, Observed, PreviousJob};
-use crate::platform::Status;
 use crate::project::manifest::RunState;
 use crate::project::{self, DesiredApp, DesiredDeployment, Project, Selection, Surroundings};
 use crate::stamp::Version;
@@ -38,11 +37,10 @@ impl Workspace {
 }
 
 fn may_go_back(wanted: &DesiredDeployment, live: &Live) -> bool {
-    let is_well = *live.status() == Status::Running && !live.health.is_failing();
     let stays_halted = wanted.manifest().state != RunState::Running
         && wanted.script.hash == live.hash
         && live.stamp.as_ref().is_none_or(|stamp| !stamp.pending_reset);
-    !is_well && !stays_halted
+    !live.health.is_running_well() && !stays_halted
 }
 
 struct Search<'a> {

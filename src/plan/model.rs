@@ -230,6 +230,10 @@ impl DeploymentPlan {
         self.live.as_deref().map(Live::status)
     }
 
+    pub fn should_run(&self) -> bool {
+        self.target.as_ref().is_some_and(|target| target.state == RunState::Running)
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
         match self.status().map(Status::phase) {
             None | Some(Phase::Undeployed) => Checkpoint::None,

@@ -161,6 +161,10 @@ impl Health {
             || self.status == Status::Running && ["RESTARTING", "FAILING", "FAILED"].into_iter().any(flink_says)
     }
 
+    pub fn is_running_well(&self) -> bool {
+        self.status == Status::Running && !self.is_failing()
+    }
+
     pub fn offers_actions(&self) -> bool {
         ["stop", "start", "resume", "reset", "edit"].iter().any(|action| self.links.contains_key(*action))
     }

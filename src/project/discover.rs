@@ -64,12 +64,18 @@ pub fn find_manifests(
 
 /// Whether what was listed as a file is a folder that may hold applications.
 fn links_to_apps(tree: &dyn Tree, path: &str) -> bool {
-    let inside = |path: &str| match path.ends_with(".sql") || path.ends_with(".yaml") {
-        true => Some(Vec::new()),
-        false => tree.list(path).map_or_else(|error| (!matches!(error, FileError::Outside)).then(Vec::new), Some),
-    };
-    let may_be_app = |path: &String| file_name(path) == APP_FILE || inside(path).is_none_or(|found| !found.is_empty());
-    inside(path).is_none_or(|found| found.iter().any(may_be_app))
+    may_hold(tree, path, |inner| file_name(inner) == APP_FILE || may_hold(tree, inner, |_| true))
+}
+
+/// A link out of the project may hold anything.
+fn may_hold(tree: &dyn Tree, path: &str, is_sought: impl Fn(&str) -> bool) -> bool {
+    if path.ends_with(".sql") || path.ends_with(".yaml") {
+        return false;
+    }
+    match tree.list(path) {
+        Ok(found) => found.iter().any(|inner| is_sought(inner)),
+        Err(error) => matches!(error, FileError::Outside),
+    }
 }
 
 fn gap_among_apps(tree: &dyn Tree, manifest: &ProjectManifest) -> Option<Diagnostic> {

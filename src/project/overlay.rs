@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::tree::{FileError, Tree};
+use super::tree::{FileError, Tree, below};
 
 /// The project as it will be once `files` are written.
 pub struct Overlay<'a> {
@@ -24,11 +24,8 @@ impl Tree for Overlay<'_> {
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>, FileError> {
-        let added = self
-            .files
-            .keys()
-            .filter(|path| folder.is_empty() || path.starts_with(&format!("{folder}/")))
-            .map(|path| (*path).to_owned());
+        let added =
+            self.files.keys().filter(|path| path.starts_with(&below(folder, ""))).map(|path| (*path).to_owned());
         Ok(self.below.list(folder).unwrap_or_default().into_iter().chain(added).sorted().dedup().collect())
     }
 }

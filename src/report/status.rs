@@ -6,7 +6,6 @@ use super::page::{BOLD, GREEN, PLAIN, Page, RED, YELLOW, heading};
 use crate::diagnostic::{Class, Diagnostic, Rule};
 use crate::plan::{Action, DeploymentPlan, Plan};
 use crate::platform::Status;
-use crate::project::manifest::RunState;
 use crate::text::count;
 
 const IN_SYNC: &str = "in sync";
@@ -32,7 +31,7 @@ fn sync(plan: &DeploymentPlan) -> &'static str {
 
 /// Whether a job that Git wants running is deployed and does not run.
 pub fn is_down(plan: &DeploymentPlan) -> bool {
-    let should_run = plan.target.as_ref().is_some_and(|target| target.state == RunState::Running) && !plan.on_hold;
+    let should_run = plan.should_run() && !plan.on_hold;
     should_run
         && plan.live.as_ref().is_some_and(|live| {
             live.health.is_failing() || !matches!(live.status(), Status::Running | Status::Starting)

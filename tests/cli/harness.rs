@@ -99,6 +99,12 @@ impl Project {
         self.write(path, self.read(path).replacen(from, to, 1));
     }
 
+    /// As a person in the UI would, in every job that has this text.
+    pub fn edit_on_platform(&self, from: &str, to: &str) {
+        const JOURNAL: &str = ".flinkform/sandbox.jsonl";
+        self.write(JOURNAL, self.read(JOURNAL).replace(from, to));
+    }
+
     pub fn append(&self, path: &str, text: &str) {
         self.write(path, self.read(path) + text);
     }

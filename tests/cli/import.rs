@@ -45,12 +45,9 @@ fn the_first_plan_after_an_import_is_empty() {
 fn update_pulls_a_fix_made_by_hand_and_keeps_comments() {
     let project = Project::deployed();
     let manifest = "apps/large_orders/app.yaml";
-    let by_hand = |from: &str, to: &str| {
-        project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace(from, to))
-    };
     project.edit(manifest, "size: M", "size: M # busy");
-    by_hand("amount >= 100", "amount >= 250");
-    by_hand("\"flink_task_size\":\"M\"", "\"flink_task_size\":\"XL\"");
+    project.edit_on_platform("amount >= 100", "amount >= 250");
+    project.edit_on_platform("\"flink_task_size\":\"M\"", "\"flink_task_size\":\"XL\"");
     project.run("plan --sandbox").exits(1).says("edited by hand");
     let script = project.read(LARGE_ORDERS);
     project.run("import --sandbox --app large_orders --update").exits(0);
@@ -61,7 +58,7 @@ fn update_pulls_a_fix_made_by_hand_and_keeps_comments() {
             && project.read(LARGE_ORDERS) == script
     );
 
-    by_hand("amount >= 250", "amount >= 250\\n  AND customer_id <> 'test'");
+    project.edit_on_platform("amount >= 250", "amount >= 250\\n  AND customer_id <> 'test'");
     project.run("import --sandbox --app large_orders --update").exits(0).says("job.prod.sql");
     project.run("plan --sandbox --detailed-exitcode").exits(0);
     assert_eq!(
@@ -106,13 +103,13 @@ fn update_loses_no_edit_in_the_files() {
     project.edit(LARGE_ORDERS, ">=", ">");
     let edited = project.read(LARGE_ORDERS);
     project.run("import --sandbox --app large_orders --update").exits(0).says("was not edited by hand");
-    project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace("'EUR'", "'USD'"));
+    project.edit_on_platform("'EUR'", "'USD'");
     project.run("import --sandbox --app large_orders --update").exits(1).says("commit or stash it first");
     assert_eq!(project.read(LARGE_ORDERS), edited);
 
     let project = Project::deployed();
     project.append("apps/payment_router/job.sql", "-- a note that is not committed\n");
-    project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace("DECLINED", "DENIED"));
+    project.edit_on_platform("DECLINED", "DENIED");
     project.run("import --sandbox --app payment_router --update").exits(1).says("not committed");
 }
 
@@ -122,8 +119,7 @@ fn update_unpins_a_job_that_was_fixed_by_hand_and_leaves_a_failed_one_wanted() {
     let manifest = "apps/large_orders/app.yaml";
     project.git("tag v1");
     project.append(manifest, "    sqlRevision: v1\n");
-    let journal = project.read(".flinkform/sandbox.jsonl");
-    project.write(".flinkform/sandbox.jsonl", journal.replace("amount >= 100", "amount > 100"));
+    project.edit_on_platform("amount >= 100", "amount > 100");
     project.run("import --sandbox --app large_orders --update").exits(0).says("removed environments.prod.sqlRevision");
     project.run("plan --sandbox --detailed-exitcode").exits(0);
 
@@ -136,16 +132,13 @@ fn update_unpins_a_job_that_was_fixed_by_hand_and_leaves_a_failed_one_wanted() {
 #[test]
 fn what_update_has_adopted_counts_until_the_next_save() {
     let project = Project::deployed();
-    let by_hand = |from: &str, to: &str| {
-        project.write(".flinkform/sandbox.jsonl", project.read(".flinkform/sandbox.jsonl").replace(from, to))
-    };
     let selection = "--sandbox --app large_orders --env prod";
-    by_hand(">= 100", ">= 777");
+    project.edit_on_platform(">= 100", ">= 777");
     project.run(&format!("stop {selection}")).exits(0);
     project.run(&format!("import --update {selection}")).exits(0).says("set environments.prod.state");
     project.run("plan --sandbox --detailed-exitcode").exits(0);
     project.edit("apps/large_orders/app.yaml", "777", "500");
     project.run("apply --sandbox --auto-approve").exits(0);
-    by_hand(">= 500", ">= 777");
+    project.edit_on_platform(">= 500", ">= 777");
     project.run("plan --sandbox").exits(1).says("edited by hand");
 }

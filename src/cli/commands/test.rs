@@ -60,10 +60,7 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     }
     console::out(&report::suite::page(&results));
     if let Some(path) = &args.junit {
-        let file = context.path(path);
-        file.parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .and_then(|()| std::fs::write(&file, report::suite::junit(&results)))
+        files::write_with_folders(&context.path(path), &report::suite::junit(&results))
             .with_context(|| format!("cannot write `{}`", path.display()))?;
     }
     Ok(Exit::error_if(!results.iter().all(suite::TestResult::has_passed)))

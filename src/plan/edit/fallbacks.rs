@@ -2,7 +2,7 @@
 
 use super::Edit;
 use crate::plan::{Fallback, Step};
-use crate::platform::{JobConfig, Phase, Status};
+use crate::platform::{JobConfig, Phase};
 use crate::project::manifest::RunState;
 use crate::stamp::{Stamp, Version};
 
@@ -55,7 +55,10 @@ impl Edit<'_> {
     /// A job that is not up may never have run its script, so the stamp's word stands.
     pub(super) fn last_run(&self) -> Option<Version> {
         let own = Version { sql: self.live.hash.clone(), commit: self.stamp.commit.clone(), is_before_reset: false };
-        let is_running_well = *self.live.status() == Status::Running && !self.live.health.is_failing();
-        if is_running_well || self.goes_back { Some(own) } else { self.stamp.previous.clone().or(Some(own)) }
+        if self.live.health.is_running_well() || self.goes_back {
+            Some(own)
+        } else {
+            self.stamp.previous.clone().or(Some(own))
+        }
     }
 }
