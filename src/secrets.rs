@@ -23,7 +23,7 @@ static KNOWN: RwLock<Known> = RwLock::new(Known { lasting: BTreeSet::new(), toke
 struct Known {
     lasting: BTreeSet<String>,
     /// The newest first.
-    tokens: VecDeque<String>,
+    tokens: VecDeque<[String; 2]>,
 }
 
 static SQL_OPTION: LazyLock<Regex> =
@@ -52,19 +52,24 @@ fn pattern(source: &str) -> Regex {
 
 /// Masks `secret` wherever it turns up from now on.
 pub fn remember(secret: &str) {
-    if secret.len() >= SHORTEST_REMEMBERED {
-        let encoded = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-        KNOWN.write().unwrap_or_else(PoisonError::into_inner).lasting.extend([secret.to_owned(), encoded]);
+    if let Some(spellings) = spellings(secret) {
+        KNOWN.write().unwrap_or_else(PoisonError::into_inner).lasting.extend(spellings);
     }
 }
 
 /// Masks an access token until many have followed it.
 pub fn remember_token(token: &str) {
-    if token.len() >= SHORTEST_REMEMBERED {
+    if let Some(spellings) = spellings(token) {
         let tokens = &mut KNOWN.write().unwrap_or_else(PoisonError::into_inner).tokens;
-        tokens.push_front(token.to_owned());
+        tokens.push_front(spellings);
         tokens.truncate(REMEMBERED_TOKENS);
     }
+}
+
+/// As it is, and as a form or a URL has it.
+fn spellings(secret: &str) -> Option<[String; 2]> {
+    (secret.len() >= SHORTEST_REMEMBERED)
+        .then(|| [secret.to_owned(), url::form_urlencoded::byte_serialize(secret.as_bytes()).collect()])
 }
 
 /// Remembers the secret options of a script, since a server may quote them without their keys.
@@ -93,7 +98,7 @@ pub fn blank_out(path: &str, text: &str) -> String {
 
 fn replace(text: &str, own_label: Option<&Regex>, mask: impl Fn(&str) -> String) -> String {
     let known = KNOWN.read().unwrap_or_else(PoisonError::into_inner);
-    let values = known.lasting.iter().chain(&known.tokens);
+    let values = known.lasting.iter().chain(known.tokens.iter().flatten());
     let by_value = values.flat_map(|secret| text.match_indices(secret).map(|(at, found)| at..at + found.len()));
     let by_label = LABELLED.iter().chain([&*SQL_OPTION]).chain(own_label).flat_map(|label| captured(label, text));
     let mut secrets: Vec<Range<usize>> = by_value.chain(by_label).collect();
