@@ -6,7 +6,7 @@ branding:
 
 inputs:
   command:
-    description: One of validate, test, diff, plan and apply. Without platform credentials, plan falls back to diff.
+    description: One of validate, test, diff, plan, apply and check-schemas. Without platform credentials, plan falls back to diff.
     default: plan
   working-directory:
     description: The folder that holds flinkform.yaml.
@@ -30,7 +30,7 @@ inputs:
     description: Apply only what flinkform's comment on a merged pull request showed.
     default: "false"
   fail-on-changes:
-    description: Fail if plan or diff finds changes, for a drift check.
+    description: Fail if plan, diff or check-schemas finds changes, for a drift check.
     default: "false"
   deny-warnings:
     description: Fail if validate finds warnings.

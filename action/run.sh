@@ -65,8 +65,17 @@ case $command in
     ! is_on "$INPUT_PRUNE" || args+=(--prune)
     ! is_on "${INPUT_FLINK:-}" || args+=(--flink --install-flink)
     ;;
+  check-schemas)
+    status=0
+    "$BINARY" -C "$INPUT_WORKING_DIRECTORY" pull-schemas --check ${args[@]+"${args[@]}"} || status=$?
+    if ((status == 2)) && ! is_on "$INPUT_FAIL_ON_CHANGES"; then
+      echo "::warning::A topic has changed since its schema was saved. No job breaks."
+      exit 0
+    fi
+    exit "$status"
+    ;;
   *)
-    echo "::error::command must be validate, test, diff, plan or apply"
+    echo "::error::command must be validate, test, diff, plan, apply or check-schemas"
     exit 1
     ;;
 esac

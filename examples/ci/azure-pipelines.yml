@@ -49,6 +49,15 @@ stages:
             env:
               AXUAL_CLIENT_SECRET: $(AXUAL_CLIENT_SECRET)
               SYSTEM_ACCESSTOKEN: $(System.AccessToken)
+      - job: schemas
+        condition: ne(variables['Build.Reason'], 'PullRequest')
+        steps:
+          - {checkout: self, fetchDepth: 0}
+          - bash: $(install)
+          # A change that breaks no job exits 2.
+          - bash: flinkform pull-schemas --check || [ $? = 2 ]
+            env:
+              AXUAL_CLIENT_SECRET: $(AXUAL_CLIENT_SECRET)
 
   - stage: apply
     dependsOn: []

@@ -58,3 +58,13 @@ flinkform drift:
     - if: $DRIFT_CHECK == "true"
   script:
     - flinkform plan --detailed-exitcode
+
+flinkform schemas:
+  extends: .flinkform
+  rules:
+    - if: $DRIFT_CHECK == "true"
+  script:
+    - flinkform pull-schemas --check
+  # A change that breaks no job is only a warning.
+  allow_failure:
+    exit_codes: 2

@@ -6,4 +6,5 @@ pub mod migrate;
 pub mod pipelines;
 pub mod promote;
 pub mod scaffold;
+pub mod topic_files;
 mod yaml_edit;

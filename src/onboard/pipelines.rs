@@ -47,7 +47,9 @@ impl Ci {
                 let with_folder = |text: String, command| {
                     text.replace(&format!("flinkform {command} -"), &format!("{option}'{folder}' {command} -"))
                 };
-                ["validate", "test", "plan", "diff", "apply"].into_iter().fold(template.to_owned(), with_folder)
+                ["validate", "test", "plan", "diff", "apply", "pull-schemas"]
+                    .into_iter()
+                    .fold(template.to_owned(), with_folder)
             }
         }
     }

@@ -3,8 +3,9 @@
 use anyhow::bail;
 
 use crate::local::flink::case;
-use crate::project::TEST_SUFFIX;
 use crate::project::manifest::{APP_FILE, APP_FORMAT, PROJECT_FILE, PROJECT_FORMAT};
+use crate::project::topics::manifest::TOPIC_FORMAT;
+use crate::project::{TEST_SUFFIX, Tree};
 
 const SCHEMAS: &str = ".schemas";
 
@@ -16,9 +17,19 @@ pub fn project(name: &str) -> Files {
 }
 
 /// For editors, which cannot ask flinkform.
-pub fn schemas() -> Files {
-    let all = [("flinkform", PROJECT_FORMAT.schema()), ("app", APP_FORMAT.schema()), ("test", case::FORMAT.schema())];
+fn schemas() -> Files {
+    let all = [
+        ("flinkform", PROJECT_FORMAT.schema()),
+        ("app", APP_FORMAT.schema()),
+        ("test", case::FORMAT.schema()),
+        ("topic", TOPIC_FORMAT.schema()),
+    ];
     all.map(|(name, schema)| (format!("{SCHEMAS}/{name}.schema.json"), format!("{schema:#}\n"))).into()
+}
+
+/// Those that the project lacks.
+pub fn missing_schemas(tree: &dyn Tree) -> Files {
+    schemas().into_iter().filter(|(path, _)| tree.bytes(path).is_err()).collect()
 }
 
 /// `yaml` with the line that points an editor to its schema.

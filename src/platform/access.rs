@@ -52,6 +52,16 @@ impl Client {
         search("findByAttributes").await
     }
 
+    /// Does nothing unless the platform offers it now. With self-approval off the request would still work, against
+    /// the tenant's rule.
+    pub async fn approve_if_offered(&self, grant_uid: &str) -> Result<()> {
+        let path = ["application_access_grants", grant_uid];
+        if !Grant::from(self.session.get::<wire::Grant>(self.read(&path)).await?).can_be_approved {
+            return Ok(());
+        }
+        self.write(self.call(Method::PUT, &path).accept("application/json, text/plain, */*")).await
+    }
+
     /// Reopens a closed grant, so look first.
     pub async fn request_grant(
         &self,

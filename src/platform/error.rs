@@ -48,6 +48,11 @@ impl Error {
         Some(Status::parse(word.split(|character: char| !character.is_alphabetic()).next().unwrap_or_default()))
     }
 
+    pub fn says_schema_is_incompatible(&self) -> bool {
+        self.kind == ErrorKind::Refused
+            && self.message.contains(&format!("answered {}", StatusCode::UNPROCESSABLE_ENTITY))
+    }
+
     pub fn says_job_is_not_at_rest(&self) -> bool {
         self.message.contains("not terminal")
     }

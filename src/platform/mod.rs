@@ -12,7 +12,9 @@ mod login;
 mod model;
 mod monitoring;
 mod reference;
+mod schemas;
 mod session;
+mod topic_definitions;
 mod topics;
 mod wire;
 
@@ -24,8 +26,12 @@ use reqwest::Method;
 pub use self::connection::Connection;
 pub use self::error::{Error, ErrorKind, Result};
 pub use self::model::*;
+pub use self::schemas::{CheckedSchema, Schema, SchemaVersion, rank_of_label};
 pub use self::session::Trace;
 use self::session::{Call, Session};
+pub use self::topic_definitions::{
+    Cleanup, CompatibilityCheck, ConfigSettings, SchemaName, StoredContent, TopicDefinition,
+};
 use crate::base::http::Transport;
 
 pub struct Client {

@@ -16,7 +16,7 @@ pub struct Environment {
     pub uid: String,
     /// Whether a grant is approved without asking the topic's owner.
     pub auto_approves: bool,
-    /// `None` where the instance cannot be read.
+    /// `None` where neither the tenant nor the instance tells.
     pub flink_enabled: Option<bool>,
     /// With `{environment}` and `{topic}` left to fill in.
     pub topic_pattern: Option<String>,
@@ -236,26 +236,39 @@ pub struct Cluster {
 
 #[derive(Debug, Clone)]
 pub struct Topic {
+    /// Empty for one that is yet to be created.
     pub uid: String,
     pub name: String,
     pub owner: Option<String>,
+}
+
+impl Topic {
+    pub fn exists(&self) -> bool {
+        !self.uid.is_empty()
+    }
 }
 
 /// A topic in one environment.
 #[derive(Debug, Clone)]
 pub struct TopicConfig {
     pub uid: String,
+    pub environment_uid: String,
+    /// Its short name.
+    pub environment: String,
     pub retention: Option<Retention>,
     pub partitions: Option<u32>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Grant {
+    pub uid: String,
     pub application_uid: String,
     pub application_name: String,
     pub topic: Topic,
     pub role: Role,
     pub status: GrantStatus,
+    /// Whether the platform offers this account to approve it.
+    pub can_be_approved: bool,
 }
 
 /// Ordered so that, of several grants on one topic, the least is the one that counts.

@@ -50,7 +50,7 @@ impl Client {
         };
         let (details, tenant) =
             tokio::try_join!(self.session.get::<wire::Environment>(self.read(&["environments", &uid])), async {
-                if_allowed(self.session.get::<wire::Entity>(self.read(&["tenant"])).await)
+                if_allowed(self.session.get::<wire::Tenant>(self.read(&["tenant"])).await)
             })?;
         let instance = match &details.instance {
             Some(instance) => {
@@ -58,6 +58,7 @@ impl Client {
             }
             None => None,
         };
+        let flink_enabled = tenant.as_ref().and_then(wire::Tenant::flink_enabled);
         // The realm is the tenant's short name too.
         let tenant = tenant.map_or_else(|| self.session.connection.realm.clone(), |tenant| tenant.short_name);
         let topic_pattern = instance.as_ref().and_then(|instance| {
@@ -67,7 +68,7 @@ impl Client {
         Ok(Some(Environment {
             uid,
             auto_approves: details.auto_approved || details.authorization_issuer.eq_ignore_ascii_case("auto"),
-            flink_enabled: instance.and_then(|instance| instance.flink_enabled),
+            flink_enabled: flink_enabled.or(instance.and_then(|instance| instance.flink_enabled)),
             topic_pattern,
         }))
     }

@@ -39,11 +39,12 @@ pub struct Call {
     url: Url,
     accept: &'static str,
     body: Option<String>,
+    only_reads: bool,
 }
 
 impl Call {
     pub fn new(method: Method, url: Url) -> Self {
-        Self { method, url, accept: "application/hal+json", body: None }
+        Self { only_reads: method == Method::GET, method, url, accept: "application/hal+json", body: None }
     }
 
     pub fn query(mut self, key: &str, value: &str) -> Self {
@@ -57,6 +58,11 @@ impl Call {
 
     pub fn accept(self, accept: &'static str) -> Self {
         Self { accept, ..self }
+    }
+
+    /// For a POST that changes nothing, and so can be repeated.
+    pub fn only_reading(self) -> Self {
+        Self { only_reads: true, ..self }
     }
 
     pub fn label(&self) -> String {
@@ -99,7 +105,7 @@ impl Session {
                 Ok(reply) => Error::from_reply(&call.label(), &reply),
                 Err(error) => error,
             };
-            let is_repeatable = call.method == Method::GET && error.is_transient() && Instant::now() < give_up_at;
+            let is_repeatable = call.only_reads && error.is_transient() && Instant::now() < give_up_at;
             match after_failure.next() {
                 Some(pause) if is_repeatable => sleep(pause).await,
                 _ => return Err(error),

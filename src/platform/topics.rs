@@ -1,8 +1,8 @@
 //! Topics and their schemas. The API calls a topic a stream.
 
 use super::hal::optional;
-use super::{Client, Result, Topic, TopicConfig, wire};
-use crate::sql::{Encoding, Retention, TopicSchema};
+use super::{Cleanup, Client, Result, SchemaName, Topic, TopicConfig, TopicDefinition, rank_of_label, wire};
+use crate::sql::{Encoding, Part, Retention, TopicSchema};
 
 impl Client {
     pub async fn find_topic(&self, name: &str) -> Result<Option<Topic>> {
@@ -29,59 +29,48 @@ impl Client {
 
     /// The topic's configuration in an environment. Without one it does not exist there.
     pub async fn topic_config(&self, topic_uid: &str, environment_uid: &str) -> Result<Option<TopicConfig>> {
+        Ok(self.topic_configs(topic_uid).await?.into_iter().find(|config| config.environment_uid == environment_uid))
+    }
+
+    /// In every environment, the project's or not.
+    pub async fn topic_configs(&self, topic_uid: &str) -> Result<Vec<TopicConfig>> {
         let search = self
             .read(&["stream_configs", "search", "findByStream"])
             .query("stream", &self.reference("streams", topic_uid));
         let configs = optional(self.session.list::<wire::StreamConfig>(search).await)?;
-        Ok(configs.into_iter().flatten().find(|config| config.environment.uid == environment_uid).map(|config| {
-            TopicConfig {
-                uid: config.uid,
-                retention: config.retention_time.map(Retention::from_milliseconds),
-                partitions: config.partitions,
-            }
-        }))
+        Ok(configs.into_iter().flatten().map(Into::into).collect())
     }
 
     /// The topic's types, with the schema version that `config` pins.
     pub async fn topic_schema(&self, topic_uid: &str, config: &TopicConfig) -> Result<TopicSchema> {
         let stream: wire::Stream = self.session.get(self.read(&["streams", topic_uid])).await?;
-        let policy = stream.retention_policy.unwrap_or_default().to_ascii_lowercase();
-        let compacted = policy.contains("compact");
+        let TopicDefinition { contents, cleanup, .. } = stream.into();
+        let encoding = |part| contents.of(part).content_type.as_ref().map_or(Encoding::Other, |known| known.encoding());
         let mut schema = TopicSchema {
-            key: Encoding::from_platform(stream.key_type.as_deref().unwrap_or_default()),
-            value: Encoding::from_platform(stream.value_type.as_deref().unwrap_or_default()),
-            compacted,
+            key: encoding(Part::Key),
+            value: encoding(Part::Value),
+            compacted: cleanup.is_compacted(),
             version: None,
             has_newer_version: false,
             avro: None,
-            retention: if compacted && !policy.contains("delete") {
-                Some(Retention::Forever)
-            } else {
-                config.retention
-            },
+            retention: if cleanup == Cleanup::Compact { Some(Retention::Forever) } else { config.retention },
             partitions: config.partitions,
         };
-        if schema.value == Encoding::Avro {
-            let pinned = self.read(&["stream_configs", &config.uid, "valueSchemaVersion"]).accept("application/json");
-            if let Some(wire::SchemaVersion { uid, schema_body }) = optional(self.session.get(pinned).await)? {
-                schema.avro = if schema_body.is_some() { schema_body } else { self.schema_body(&uid).await? };
-                let newest = self.newest_version(stream.value_schema).await;
-                schema.has_newer_version = newest.is_some_and(|newest| newest != uid);
-                schema.version = Some(uid);
-            }
+        if schema.value == Encoding::Avro
+            && let Some(pinned) = self.pinned_version(&config.uid, Part::Value).await?
+        {
+            schema.has_newer_version = self.has_newer_version(contents.value.schema, &pinned.uid).await;
+            schema.avro = Some(pinned.body).filter(|body| !body.is_empty());
+            schema.version = Some(pinned.uid);
         }
         Ok(schema)
     }
 
     /// It serves only a warning, so a failure counts as not knowing.
-    async fn newest_version(&self, schema: Option<wire::Entity>) -> Option<String> {
-        let search = self.read(&["schema_versions", "search", "findAllBySchema"]).accept("application/json");
-        let search = search.query("schema", &self.reference("schemas", &schema?.uid));
-        Some(self.session.list::<wire::SchemaVersion>(search).await.ok()?.into_iter().next()?.uid)
-    }
-
-    pub async fn schema_body(&self, version_uid: &str) -> Result<Option<String>> {
-        let call = self.read(&["schema_versions", version_uid]).accept("application/json");
-        Ok(optional(self.session.get::<wire::SchemaVersion>(call).await)?.and_then(|version| version.schema_body))
+    async fn has_newer_version(&self, schema: Option<SchemaName>, pinned_uid: &str) -> bool {
+        let Some(schema) = schema else { return false };
+        let versions = self.version_rows(&schema.uid).await.unwrap_or_default();
+        let Some(pinned) = versions.iter().find(|version| version.uid == pinned_uid) else { return false };
+        versions.iter().any(|other| rank_of_label(&other.version) > rank_of_label(&pinned.version))
     }
 }

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::model::{self, GrantStatus, JobConfig, Status};
-use crate::sql::Role;
+use super::topic_definitions::{Cleanup, SchemaName, StoredContent, TopicDefinition};
+use crate::project::topics::{ContentType, KeyAndValue};
+use crate::sql::{Retention, Role};
 
 pub const SQL_KEY: &str = "flink_sql";
 pub const GENERATE_TABLES_KEY: &str = "flink_generate_tables_sql";
@@ -24,6 +26,32 @@ pub struct Entity {
 #[derive(Deserialize)]
 pub struct Info {
     pub version: String,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Tenant {
+    pub short_name: String,
+    settings: BTreeMap<String, serde_json::Value>,
+}
+
+impl Tenant {
+    /// From version 17 on, this has the place of the instance's switch.
+    pub fn flink_enabled(&self) -> Option<bool> {
+        as_text(self.settings.get("flinkRuntimeEnabled")?.clone())?.to_ascii_lowercase().parse().ok()
+    }
+}
+
+fn as_text(value: serde_json::Value) -> Option<String> {
+    match value {
+        serde_json::Value::Null => None,
+        serde_json::Value::String(text) => Some(text),
+        other => Some(other.to_string()),
+    }
+}
+
+fn as_texts(properties: BTreeMap<String, serde_json::Value>) -> BTreeMap<String, String> {
+    properties.into_iter().filter_map(|(key, value)| Some((key, as_text(value)?))).collect()
 }
 
 #[derive(Deserialize, Default)]
@@ -80,13 +108,8 @@ impl Application {
 
     /// Only the reply for one uid is `complete`, with viewers and properties.
     pub fn into_model(self, complete: bool) -> model::Application {
-        let text = |(key, value): (String, serde_json::Value)| match value {
-            serde_json::Value::Null => None,
-            serde_json::Value::String(text) => Some((key, text)),
-            other => Some((key, other.to_string())),
-        };
         let mut properties: Option<BTreeMap<String, String>> = match self.properties {
-            Some(properties) if complete => Some(properties.into_iter().filter_map(text).collect()),
+            Some(properties) if complete => Some(as_texts(properties)),
             _ => None,
         };
         let own_properties = match &mut properties {
@@ -232,6 +255,10 @@ impl Credential {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Grant {
+    #[serde(default)]
+    uid: String,
+    #[serde(default, rename = "_links")]
+    links: BTreeMap<String, serde_json::Value>,
     status: String,
     access_type: String,
     application: Entity,
@@ -250,7 +277,15 @@ impl From<Grant> for model::Grant {
         let role = if grant.access_type.eq_ignore_ascii_case("producer") { Role::Produce } else { Role::Consume };
         let Entity { uid, name, short_name } = grant.application;
         let application_name = if short_name.is_empty() { name } else { short_name };
-        Self { application_uid: uid, application_name, topic: grant.stream.into(), role, status }
+        Self {
+            uid: grant.uid,
+            application_uid: uid,
+            application_name,
+            topic: grant.stream.into(),
+            role,
+            status,
+            can_be_approved: grant.links.contains_key("approve"),
+        }
     }
 }
 
@@ -260,10 +295,63 @@ pub struct Stream {
     pub uid: String,
     pub name: String,
     owners: Option<Entity>,
-    pub key_type: Option<String>,
-    pub value_type: Option<String>,
-    pub value_schema: Option<Entity>,
-    pub retention_policy: Option<String>,
+    key_type: Option<String>,
+    value_type: Option<String>,
+    key_schema: Option<Entity>,
+    value_schema: Option<Entity>,
+    retention_policy: Option<String>,
+    #[serde(default)]
+    description: String,
+    #[serde(default)]
+    viewers: Vec<Entity>,
+    #[serde(default)]
+    properties: BTreeMap<String, serde_json::Value>,
+}
+
+const TYPE_NAMES: [(ContentType, &str); 7] = [
+    (ContentType::Avro, "AVRO"),
+    (ContentType::Protobuf, "PROTOBUF"),
+    (ContentType::JsonSchema, "JSON_SCHEMA"),
+    (ContentType::Json, "JSON"),
+    (ContentType::String, "String"),
+    (ContentType::Binary, "Binary"),
+    (ContentType::Xml, "Xml"),
+];
+
+pub fn type_name(content_type: ContentType) -> &'static str {
+    TYPE_NAMES.iter().find(|(known, _)| *known == content_type).map_or("", |(_, name)| name)
+}
+
+fn stored_content(type_name: Option<String>, schema: Option<Entity>) -> StoredContent {
+    let type_name = type_name.unwrap_or_default();
+    let known = TYPE_NAMES.iter().find(|(_, name)| name.eq_ignore_ascii_case(&type_name));
+    StoredContent {
+        content_type: known.map(|(content_type, _)| *content_type).ok_or(type_name),
+        schema: schema.map(|schema| SchemaName { uid: schema.uid, full_name: schema.name }),
+    }
+}
+
+impl From<Stream> for TopicDefinition {
+    fn from(stream: Stream) -> Self {
+        let policy = stream.retention_policy.unwrap_or_default().to_ascii_lowercase();
+        Self {
+            uid: stream.uid,
+            name: stream.name,
+            owner: stream.owners.map(Into::into),
+            description: stream.description,
+            contents: KeyAndValue {
+                key: stored_content(stream.key_type, stream.key_schema),
+                value: stored_content(stream.value_type, stream.value_schema),
+            },
+            cleanup: match (policy.contains("compact"), policy.contains("delete")) {
+                (true, true) => Cleanup::CompactAndDelete,
+                (true, false) => Cleanup::Compact,
+                (false, _) => Cleanup::Delete,
+            },
+            viewers: stream.viewers.into_iter().map(Into::into).collect(),
+            properties: as_texts(stream.properties),
+        }
+    }
 }
 
 impl From<Stream> for model::Topic {
@@ -288,9 +376,39 @@ pub struct StreamConfig {
     pub environment: Entity,
 }
 
+impl From<StreamConfig> for model::TopicConfig {
+    fn from(config: StreamConfig) -> Self {
+        Self {
+            uid: config.uid,
+            environment_uid: config.environment.uid,
+            environment: config.environment.short_name,
+            retention: config.retention_time.map(Retention::from_milliseconds),
+            partitions: config.partitions,
+        }
+    }
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub struct Schema {
+    pub uid: String,
+    pub name: String,
+    pub owners: Option<Entity>,
+}
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SchemaVersion {
     pub uid: String,
+    #[serde(default)]
+    pub version: String,
     pub schema_body: Option<String>,
+    pub schema: Option<Schema>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CheckedSchema {
+    pub schema: String,
+    pub full_name: String,
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::desired_topics::TopicWish;
 use super::known_topics::KnownTopics;
 use super::load::{App, Project};
 use super::manifest::{DeploymentManifest, EnvironmentManifest, OnIncompatible};
@@ -87,9 +88,25 @@ impl TopicName {
         }
     }
 
+    /// The topic's own name, if the catalog has it.
+    pub fn in_catalog<'a>(&self, catalog: &'a Catalog) -> Option<&'a str> {
+        match self {
+            Self::Exact(name) => catalog.topics().get_key_value(name).map(|(name, _)| name.as_str()),
+            Self::OfTable(table) => catalog.topic_of_table(table).map(|(name, _)| name),
+        }
+    }
+
     pub fn as_written(&self) -> &str {
         let (Self::Exact(name) | Self::OfTable(name)) = self;
         name
+    }
+}
+
+impl Project {
+    /// Whether the topic's types in this environment come from a file of the project.
+    pub fn declares(&self, topic: &TopicName, environment: &str) -> bool {
+        let name = self.known_topics.get(environment).and_then(|known| topic.in_catalog(&known.catalog));
+        matches!(name.and_then(|name| self.topic_wish(name, environment)), Some(TopicWish::Desired(_)))
     }
 }
 
@@ -119,6 +136,11 @@ impl DesiredDeployment {
 
     pub fn job_script<'a>(&'a self, catalog: &'a Catalog) -> JobScript<'a> {
         JobScript { sql: &self.script.text, generate_tables: self.generate_tables(), catalog }
+    }
+
+    pub fn setting<'a>(&'a self, catalog: &'a Catalog) -> sql::Setting<'a> {
+        let Self { generate_tables, state_ttl, .. } = *self;
+        sql::Setting { generate_tables, catalog, pattern: Some(&self.pattern), state_ttl }
     }
 
     pub fn generate_tables(&self) -> bool {
@@ -159,6 +181,12 @@ impl DesiredDeployment {
     /// The topics whose schemas `pull-schemas` saves for it.
     pub fn topics_to_pull(&self) -> impl Iterator<Item = &TopicName> {
         self.needs.iter().map(|need| &need.topic).chain(&self.schema_topics)
+    }
+
+    /// As much of `catalog` as it uses.
+    pub fn topics_in(&self, catalog: &Catalog) -> sql::Topics {
+        let names = self.topics_to_pull().filter_map(|name| name.in_catalog(catalog));
+        names.map(|name| (name.to_owned(), Arc::clone(&catalog.topics()[name]))).collect()
     }
 
     /// The topics that it writes.

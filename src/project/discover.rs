@@ -1,4 +1,4 @@
-//! Finds the `app.yaml` files, and the tests beside them.
+//! Finds the `app.yaml` files, the tests beside them, and the topics' files.
 //!
 //! Invariant: no application is passed over in silence, since it would look deleted.
 
@@ -8,6 +8,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::manifest::{APP_FILE, PROJECT_FILE, ProjectManifest};
+use super::topics::manifest::{TOPIC_SUFFIX, TOPICS_FOLDER};
 use super::tree::{FileError, Tree, file_name, folder_of, join};
 use super::yaml::Document;
 use crate::base::diagnostic::{Diagnostic, Rule};
@@ -21,6 +22,7 @@ pub struct Found {
     pub manifests: Vec<String>,
     /// By the folder of their application.
     pub tests: HashMap<String, Vec<String>>,
+    pub topics: Vec<String>,
 }
 
 /// Errors in the project's own file go to `fatal`, and signs of applications out of reach to `strays`.
@@ -50,6 +52,7 @@ pub fn find_files(
     strays.extend(files.iter().filter(|path| is_misnamed(path)).map(|path| misnamed(path)));
     strays.extend(files.iter().filter(|path| links_to_apps(tree, path)).map(|path| unsearched_link(path)));
     strays.extend(gap_among_apps(tree, manifest));
+    let topics = topic_files(tree, &files, strays);
     let tests = files.extract_if(.., |path| is_test(path)).collect_vec();
     files.retain(|path| file_name(path) == APP_FILE);
     if files.len() > MAX_APPLICATIONS {
@@ -59,7 +62,25 @@ pub fn find_files(
     }
     let folders: HashSet<&str> = files.iter().map(|path| folder_of(path)).collect();
     let with_folder = |path: String| Some((owning_folder(&path, &folders)?.to_owned(), path));
-    Found { tests: tests.into_iter().filter_map(with_folder).into_group_map(), manifests: files }
+    Found { tests: tests.into_iter().filter_map(with_folder).into_group_map(), manifests: files, topics }
+}
+
+/// Those among the files in the applications' folders, and those in the topics' own.
+fn topic_files(tree: &dyn Tree, beside_apps: &[String], strays: &mut Vec<Diagnostic>) -> Vec<String> {
+    let in_own_folder = match tree.list(TOPICS_FOLDER) {
+        Ok(files) => files,
+        Err(FileError::Missing) => Vec::new(),
+        Err(error) => {
+            let hint = "no topic in it is read; make it a folder inside the project, or give it another name";
+            strays.push(error.diagnostic(TOPICS_FOLDER).hint(hint).into_warning());
+            Vec::new()
+        }
+    };
+    let is_topic = |path: &&String| {
+        let path = path.to_lowercase();
+        path.ends_with(TOPIC_SUFFIX) || path.ends_with(".topic.yml")
+    };
+    beside_apps.iter().chain(&in_own_folder).filter(is_topic).cloned().sorted().dedup().collect()
 }
 
 fn is_test(path: &str) -> bool {
@@ -104,7 +125,7 @@ fn links_to_apps(tree: &dyn Tree, path: &str) -> bool {
 
 /// A link out of the project may hold anything.
 fn may_hold(tree: &dyn Tree, path: &str, is_sought: impl Fn(&str) -> bool) -> bool {
-    if path.ends_with(".sql") || path.ends_with(".yaml") {
+    if [".sql", ".yaml", ".avsc"].iter().any(|ending| path.ends_with(ending)) {
         return false;
     }
     match tree.list(path) {

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::desired_topics::{Pins, TopicWish, TopicsOfEnvironment};
 use super::discover::{Found, find_files};
 use super::history::History;
 use super::known_topics::KnownTopics;
@@ -14,16 +15,18 @@ use super::manifest::{
     ADOPTED_FILE, ADOPTED_FORMAT, APP_FORMAT, Adopted, AppManifest, PROJECT_FILE, PROJECT_FORMAT, ProjectManifest,
 };
 use super::policy::Policy;
-use super::source::Source;
+use super::render::{Scope, render};
+use super::source::{Origin, Present, Source};
 use super::source_reader::{SourceReader, Subject};
+use super::topics::DeclaredTopics;
 use super::tree::{FileError, Tree, folder_of};
 use super::yaml::Document;
 use super::{pulled, secrets};
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::SourceFile;
 use crate::base::text::suggest;
-use crate::sql::Catalog;
-use crate::sql::naming::TopicPattern;
+use crate::sql::naming::{TopicPattern, table_name};
+use crate::sql::{self, Catalog, Endpoint, Role};
 
 pub struct Project {
     pub manifest: ProjectManifest,
@@ -34,11 +37,16 @@ pub struct Project {
     pub policy: Policy,
     /// By environment.
     pub policies: BTreeMap<String, Arc<Policy>>,
-    /// What the repository itself knows about each environment.
+    /// What the repository itself knows about each environment. Scripts are checked against this.
     pub known_topics: BTreeMap<String, KnownTopics>,
+    /// By environment.
+    saved_schemas: BTreeMap<String, Catalog>,
+    pub topics: DeclaredTopics,
+    /// By environment.
+    pub topic_wishes: BTreeMap<String, TopicsOfEnvironment>,
     /// Sorted by short name.
     pub apps: Vec<Arc<App>>,
-    /// About the manifests that are out of reach, or too broken to say which application they are.
+    /// About the manifests that are out of reach, or too broken to say which application they are, and about topics.
     pub strays: Vec<Diagnostic>,
 }
 
@@ -57,9 +65,13 @@ impl Project {
         self.apps.binary_search_by(|app| app.short_name().cmp(short_name)).ok().map(|at| &self.apps[at])
     }
 
-    /// What `pull-schemas` saved.
+    pub fn topic_wish(&self, name: &str, environment: &str) -> Option<&TopicWish> {
+        self.topic_wishes.get(environment)?.0.get(name)
+    }
+
+    /// What `pull-schemas` saved and the topics' files declare, whatever is pinned. Scripts are made from this.
     pub fn saved_schemas(&self, environment: &str) -> &Catalog {
-        self.known_topics.get(environment).map_or(Catalog::empty(), |known| &known.catalog)
+        self.saved_schemas.get(environment).unwrap_or(Catalog::empty())
     }
 }
 
@@ -78,6 +90,12 @@ impl App {
     pub fn folder(&self) -> &str {
         folder_of(&self.document.file.path)
     }
+
+    /// Whether a topic's schema can have a part in the text of one of its scripts.
+    fn may_be_made_from_schemas(&self) -> bool {
+        self.manifest.environments.values().any(|own| own.start_from.is_some())
+            || self.sources.values().flat_map(|source| &source.files).any(|file| file.text.contains("schema:"))
+    }
 }
 
 /// Fails with every error found if the project's own files have one, since that blocks everything.
@@ -88,6 +106,14 @@ pub fn load(tree: &dyn Tree, history: &dyn History) -> Result<Project, Vec<Diagn
 /// The project as if `manifest` were its only `app.yaml`.
 pub fn load_one(tree: &dyn Tree, history: &dyn History, manifest: &str) -> Result<Project, Vec<Diagnostic>> {
     load_manifests(tree, history, Some(manifest))
+}
+
+/// The topics alone. `None` if the project's own file cannot be read.
+pub fn load_topics(tree: &dyn Tree) -> Option<DeclaredTopics> {
+    let document = Document::new(tree.read(PROJECT_FILE).ok()?);
+    let manifest = PROJECT_FORMAT.read(&document, &mut Vec::new())?;
+    let paths = find_files(tree, &manifest, &document, &mut Vec::new(), &mut Vec::new()).topics;
+    Some(DeclaredTopics::read(tree, &paths, &manifest, &mut Vec::new()))
 }
 
 fn load_manifests(tree: &dyn Tree, history: &dyn History, only: Option<&str>) -> Result<Project, Vec<Diagnostic>> {
@@ -104,11 +130,11 @@ fn load_manifests(tree: &dyn Tree, history: &dyn History, only: Option<&str>) ->
         Err(error) => return Err(vec![error.diagnostic(ADOPTED_FILE)]),
     };
 
-    let known_topics = known_topics(tree, &manifest, &mut fatal);
+    let mut known_topics = known_topics(tree, &manifest, &mut fatal);
 
     let mut strays = Vec::new();
-    let Found { manifests: paths, tests } = match only {
-        Some(path) => Found { manifests: vec![path.to_owned()], tests: HashMap::new() },
+    let Found { manifests: paths, tests, topics: topic_paths } = match only {
+        Some(path) => Found { manifests: vec![path.to_owned()], tests: HashMap::new(), topics: Vec::new() },
         None => find_files(tree, &manifest, &document, &mut fatal, &mut strays),
     };
     let sources = SourceReader::new(tree, history);
@@ -119,12 +145,76 @@ fn load_manifests(tree: &dyn Tree, history: &dyn History, only: Option<&str>) ->
     flag_duplicates(&mut apps);
     apps.sort_by(|a, b| a.short_name().cmp(b.short_name()));
 
+    // Finding the topics takes a list of all files, which is what loading one application is meant to spare.
+    let topics = match only {
+        None => DeclaredTopics::read(tree, &topic_paths, &manifest, &mut strays),
+        Some(_) if apps.iter().any(App::may_be_made_from_schemas) => load_topics(tree).unwrap_or_default(),
+        Some(_) => DeclaredTopics::default(),
+    };
+    let (mut saved_schemas, mut topic_wishes) = (BTreeMap::new(), BTreeMap::new());
+    for (environment, known) in &mut known_topics {
+        saved_schemas.insert(environment.clone(), topics.laid_over(&known.catalog, environment));
+        let pins = Pins {
+            of_environment: manifest.environments[environment].revision.as_deref(),
+            of_writers: if topics.0.is_empty() {
+                BTreeMap::new()
+            } else {
+                pins_of_writers(&manifest, &apps, environment, known)
+            },
+        };
+        let wishes = TopicsOfEnvironment::new(&topics, environment, &pins, &loader.sources.revisions);
+        known.catalog = wishes.laid_over(std::mem::take(&mut known.catalog));
+        topic_wishes.insert(environment.clone(), wishes);
+    }
+
     if !fatal.is_empty() {
         return Err(fatal.into_iter().chain(strays).chain(apps.into_iter().flat_map(|app| app.diagnostics)).collect());
     }
     let apps = apps.into_iter().map(Arc::new).collect();
     let adopted = adopted.unwrap_or_default();
-    Ok(Project { manifest, document, adopted, allowed, policy, policies, known_topics, apps, strays })
+    Ok(Project {
+        manifest,
+        document,
+        adopted,
+        allowed,
+        policy,
+        policies,
+        known_topics,
+        saved_schemas,
+        topics,
+        topic_wishes,
+        apps,
+        strays,
+    })
+}
+
+/// By the table name of each topic that it writes, the `revision` of a job that has one of its own.
+fn pins_of_writers<'a>(
+    project: &ProjectManifest,
+    apps: &'a [App],
+    environment: &str,
+    known: &KnownTopics,
+) -> BTreeMap<String, &'a str> {
+    let pattern = &known.pattern_or_stand_in(environment);
+    let mut pins = BTreeMap::new();
+    for app in apps {
+        let present = Present { project, app: &app.manifest, saved_schemas: &known.catalog };
+        if let Some(revision) = app.manifest.environments.get(environment).and_then(|own| own.revision.as_deref())
+            && let Some(Source { files, origin: origin @ Origin::AllAt(..) }) = app.sources.get(environment)
+            && let Some(settings) = origin.settings(present, environment)
+        {
+            let (variables, saved_schemas) = (&settings.variables, settings.saved_schemas);
+            let script = render(files, &Scope { environment, variables, pattern, saved_schemas }).text;
+            for usage in sql::uses(&script).into_iter().filter(|usage| usage.role == Role::Produce) {
+                let topic = match &usage.endpoint {
+                    Endpoint::KafkaTopic(kafka_name) => pattern.topic(kafka_name).unwrap_or(kafka_name),
+                    Endpoint::UndeclaredTable(table) => table,
+                };
+                pins.entry(table_name(topic)).or_insert(revision);
+            }
+        }
+    }
+    pins
 }
 
 fn no_project(error: &FileError) -> Diagnostic {

@@ -1,6 +1,7 @@
 //! The user's repository: from files to the deployments that they describe.
 
 mod desired;
+mod desired_topics;
 mod discover;
 mod flow;
 pub mod git;
@@ -25,11 +26,13 @@ mod source_reader;
 mod start;
 #[cfg(test)]
 mod tests;
+pub mod topics;
 pub mod tree;
 mod unchecked;
 pub mod yaml;
 
 pub use self::desired::{DesiredApp, DesiredDeployment, Need, TopicName, resolve};
+pub use self::desired_topics::{DesiredTopic, TopicWish};
 pub use self::discover::TEST_SUFFIX;
 pub use self::flow::Flow;
 #[cfg(test)]
@@ -38,7 +41,7 @@ pub use self::history::{Commit, Fork, History, NoHistory, Relation};
 pub use self::ingredients::Ingredients;
 pub use self::known_topics::KnownTopics;
 pub use self::lints::lint_flows;
-pub use self::load::{App, Project, load, load_one};
+pub use self::load::{App, Project, load, load_one, load_topics};
 pub use self::loose::check_loose;
 pub use self::overlay::Overlay;
 pub use self::policy::Policy;

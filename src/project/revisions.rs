@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use super::discover::find_files;
 use super::history::{History, RevisionError};
 use super::manifest::{APP_FORMAT, AppManifest, PROJECT_FILE, PROJECT_FORMAT, ProjectManifest};
+use super::topics::{DeclaredTopic, DeclaredTopics};
 use super::tree::{FileError, Tree, folder_of};
 use super::yaml::Document;
 use super::{pulled, secrets};
@@ -36,10 +37,13 @@ impl Pin {
 
 pub struct PastProject {
     pub manifest: ProjectManifest,
-    /// By environment, for those that had any.
+    /// By environment, saved or declared.
     pub saved_schemas: BTreeMap<String, Catalog>,
+    topics: DeclaredTopics,
     tree: Arc<dyn Tree>,
-    document: Document,
+    manifests: Vec<String>,
+    /// Why a manifest may be missing from those.
+    doubt: Option<Diagnostic>,
     /// Made only once an application is not where it is now.
     index: OnceLock<Index>,
 }
@@ -79,6 +83,19 @@ impl<'a> Revisions<'a> {
         found.map_err(|cause| unusable(pin, &cause))
     }
 
+    /// `None` if the revision has no such topic.
+    pub fn topic(&self, revision: &str, name: &str) -> Result<(Pin, Option<Arc<DeclaredTopic>>), Diagnostic> {
+        let (pin, _) = self.open(revision)?;
+        let found = self.project(revision).and_then(|project| match project {
+            Some(project) => project.topics.0.get(name).cloned().transpose(),
+            None => Ok(None),
+        });
+        match found {
+            Ok(topic) => Ok((pin, topic)),
+            Err(cause) => Err(unusable(&pin, &cause)),
+        }
+    }
+
     fn project(&self, revision: &str) -> ProjectIfAny {
         let mut projects = self.projects.lock().unwrap_or_else(PoisonError::into_inner);
         let read = || Ok(PastProject::read(self.open(revision)?.1)?.map(Arc::new));
@@ -111,11 +128,18 @@ impl PastProject {
         };
         let manifest = PROJECT_FORMAT.read_strictly(&document).map_err(first)?;
         secrets::remember_in_project(&manifest);
+        let (mut doubts, mut strays) = (Vec::new(), Vec::new());
+        let found = find_files(&*tree, &manifest, &document, &mut doubts, &mut strays);
+        // A broken topic has its mistake with it, for whoever asks for that one.
+        let topics = DeclaredTopics::read(&*tree, &found.topics, &manifest, &mut Vec::new());
         let mut saved_schemas = BTreeMap::new();
         for environment in manifest.environments.keys() {
-            saved_schemas.insert(environment.clone(), pulled::read(&*tree, environment).map_err(first)?.catalog);
+            let saved = pulled::read(&*tree, environment).map_err(first)?.catalog;
+            saved_schemas.insert(environment.clone(), topics.laid_over(&saved, environment));
         }
-        Ok(Some(Self { manifest, saved_schemas, tree, document, index: OnceLock::new() }))
+        let doubt = doubts.into_iter().chain(strays).next();
+        let (manifests, index) = (found.manifests, OnceLock::new());
+        Ok(Some(Self { manifest, saved_schemas, topics, tree, manifests, doubt, index }))
     }
 
     fn app(self: &Arc<Self>, short_name: &str, likely_path: &str) -> Result<Option<PastApp>, Diagnostic> {
@@ -140,9 +164,9 @@ impl PastProject {
     }
 
     fn make_index(&self) -> Index {
-        let (mut doubts, mut strays) = (Vec::new(), Vec::new());
+        let mut doubts = Vec::new();
         let mut paths = HashMap::new();
-        for path in find_files(&*self.tree, &self.manifest, &self.document, &mut doubts, &mut strays).manifests {
+        for path in self.manifests.iter().cloned() {
             let mut mistakes = Vec::new();
             match self.tree.read(&path).map(|file| APP_FORMAT.read(&Document::new(file), &mut mistakes)) {
                 Ok(Some(manifest)) if !manifest.short_name.is_empty() => _ = paths.insert(manifest.short_name, path),
@@ -150,6 +174,6 @@ impl PastProject {
                 Err(error) => doubts.push(error.diagnostic(&path)),
             }
         }
-        Index { paths, doubt: doubts.into_iter().chain(strays).next() }
+        Index { paths, doubt: doubts.into_iter().next().or_else(|| self.doubt.clone()) }
     }
 }

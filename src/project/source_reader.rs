@@ -17,7 +17,7 @@ type FileCache = HashMap<(Option<String>, String), Result<Arc<SourceFile>, FileE
 
 pub struct SourceReader<'a> {
     tree: &'a dyn Tree,
-    revisions: Revisions<'a>,
+    pub(super) revisions: Revisions<'a>,
     /// By revision and path, since many applications share table definitions.
     files: Mutex<FileCache>,
 }

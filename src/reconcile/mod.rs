@@ -6,3 +6,4 @@ pub mod pipeline;
 pub mod plan;
 pub mod receipt;
 pub mod stamp;
+pub mod topic_note;

@@ -42,6 +42,8 @@ pub struct Stamp {
     pub saved_at: u64,
     /// The uid of the value schema version behind each generated table, by topic.
     pub schemas: BTreeMap<String, String>,
+    /// The same for the `previous` script, as far as the topics are the project's own.
+    pub previous_schemas: BTreeMap<String, String>,
     /// The project's folder in its repository, which tells two projects of one name apart.
     pub folder: Option<Mark>,
     /// Names the run that saved it, as its receipt does.
@@ -95,10 +97,8 @@ impl Stamp {
                 "consent" => stamp.reset_by_policy = value == "policy",
                 "run" => stamp.run = RunState::ALL.into_iter().find(|state| state.name() == value).unwrap_or_default(),
                 "at" => stamp.saved_at = value.parse().unwrap_or_default(),
-                "schemas" => {
-                    let pairs = value.split(',').filter_map(|pair| pair.split_once(':'));
-                    stamp.schemas = pairs.map(|(topic, version)| (topic.to_owned(), version.to_owned())).collect();
-                }
+                "schemas" => stamp.schemas = versions_by_topic(value),
+                "previousSchemas" => stamp.previous_schemas = versions_by_topic(value),
                 "folder" => stamp.folder = Mark::parse(value),
                 "save" => stamp.save = Mark::parse(value),
                 "token" => stamp.reset_token = Mark::parse(value),
@@ -122,6 +122,7 @@ impl Stamp {
             failed_scripts: Vec::new(),
             source: None,
             settled_scripts: Vec::new(),
+            previous_schemas: BTreeMap::new(),
             ..self.clone()
         };
         crate::base::text::digest([first_release.to_string()], 12)
@@ -141,6 +142,11 @@ impl Stamp {
     }
 }
 
+fn versions_by_topic(list: &str) -> BTreeMap<String, String> {
+    let pairs = list.split(',').filter_map(|pair| pair.split_once(':'));
+    pairs.map(|(topic, version)| (topic.to_owned(), version.to_owned())).collect()
+}
+
 pub fn without_stamp(mut saved_sql: &str) -> &str {
     while let Some((first, rest)) = saved_sql.split_once('\n')
         && Stamp::parse(first).is_some()
@@ -157,7 +163,10 @@ impl fmt::Display for Stamp {
             Some(commit) => format!("{sql}@{commit}"),
             None => sql.clone(),
         });
-        let schemas = itertools::join(self.schemas.iter().map(|(topic, version)| format!("{topic}:{version}")), ",");
+        let versions = |by_topic: &BTreeMap<String, String>| {
+            let pairs = by_topic.iter().map(|(topic, version)| format!("{topic}:{version}"));
+            flag(!by_topic.is_empty(), &itertools::join(pairs, ","))
+        };
         let text = |mark: Option<Mark>| mark.map(|mark| mark.to_string());
         let list = |marks: &[Mark], limit| flag(!marks.is_empty(), &itertools::join(marks.iter().take(limit), ","));
         let fields = [
@@ -174,7 +183,8 @@ impl fmt::Display for Stamp {
             ("consent", flag(self.reset_by_policy, "policy")),
             ("run", flag(self.run != RunState::Running, self.run.name())),
             ("at", Some(self.saved_at.to_string())),
-            ("schemas", flag(!schemas.is_empty(), &schemas)),
+            ("schemas", versions(&self.schemas)),
+            ("previousSchemas", versions(&self.previous_schemas)),
             ("folder", text(self.folder)),
             ("save", text(self.save)),
             ("token", text(self.reset_token)),

@@ -52,7 +52,7 @@ pub fn worth_a_row(endings: &[Ending]) -> Vec<&Ending> {
     let mut rows = Vec::new();
     for (position, ending) in endings.iter().enumerate() {
         let is_registration = ending.environment.is_none() && ending.action == Action::Create;
-        let has_deployment = endings.get(position + 1).is_some_and(|next| next.app == ending.app);
+        let has_deployment = endings.get(position + 1).is_some_and(|next| next.subject == ending.subject);
         let is_implied = is_registration && has_deployment && ending.message.is_none();
         if !is_implied {
             rows.push(ending);
@@ -78,7 +78,7 @@ impl Cells {
             None => "-".to_owned(),
         };
         Self {
-            name: if ending.environment.is_some() { ending.name() } else { format!("application {}", ending.app) },
+            name: if ending.environment.is_some() { ending.name() } else { format!("application {}", ending.name()) },
             action: ending.action.name(),
             outcome: ending.outcome.label(),
             checkpoint: if ending.checkpoint == Checkpoint::None { "-" } else { ending.checkpoint.name() },

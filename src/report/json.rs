@@ -7,7 +7,7 @@ use super::page::Page;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::secrets::redact;
 use crate::reconcile::apply::Ending;
-use crate::reconcile::plan::{AppPlan, DeploymentPlan, Plan, Replay};
+use crate::reconcile::plan::{AppPlan, DeploymentPlan, Plan, Replay, TopicPlan};
 use crate::sql::Retention;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -74,6 +74,7 @@ pub fn plan(plan: &Plan) -> Value {
         "offline": plan.offline,
         "applications": plan.applications.iter().map(application).collect::<Value>(),
         "deployments": plan.deployments().map(|own| deployment(own, plan.offline)).collect::<Value>(),
+        "topics": plan.topics.iter().map(topic).collect::<Value>(),
         "leftOut": plan.left_out,
         "diagnostics": plan.all_diagnostics().iter().map(diagnostic).collect::<Value>(),
     })
@@ -85,6 +86,26 @@ fn application(plan: &AppPlan) -> Value {
         "action": plan.action,
         "fields": plan.fields,
         "blocked": plan.blocked.as_ref().map(|reason| &reason.message),
+    })
+}
+
+fn topic(plan: &TopicPlan) -> Value {
+    let blocked = plan.blocked.as_ref();
+    json!({
+        "topic": plan.topic,
+        "environment": plan.environment,
+        "action": plan.action,
+        "token": plan.token,
+        "steps": plan.steps.iter().map(|step| step.name()).collect::<Value>(),
+        "blocked": blocked.map(|reason| &reason.message),
+        "blockedBy": blocked.map(|reason| reason.rule.code()),
+        "waitingForApp": plan.awaited_app.as_ref().filter(|_| plan.is_waiting()),
+        "orphaned": plan.orphaned,
+        "fields": plan.fields,
+        "schemaChanges": plan.schema_changes,
+        "risks": plan.risks,
+        "readers": plan.readers,
+        "cautions": plan.cautions,
     })
 }
 
@@ -108,6 +129,7 @@ fn deployment(plan: &DeploymentPlan, offline: bool) -> Value {
         "waitingFor": plan.awaited().map(|grant| grant.topic.name.as_str()).collect::<Value>(),
         "waitingUntil": plan.awaited_time().map(|time| time.to_string()),
         "waitingForEnvironment": plan.awaited_environment().map(|after| &after.environment),
+        "waitingForTopic": plan.awaited_topic(),
         "drift": plan.drift.is_some(),
         "held": plan.on_hold,
         "orphaned": plan.orphaned,
@@ -140,7 +162,8 @@ pub fn result(applied: &Plan, endings: &[Ending]) -> Value {
 
 fn ending(ending: &Ending) -> Value {
     json!({
-        "app": ending.app,
+        "app": ending.app(),
+        "topic": ending.topic(),
         "environment": ending.environment,
         "action": ending.action,
         "outcome": ending.outcome,

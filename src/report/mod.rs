@@ -16,6 +16,8 @@ pub mod page;
 pub mod plan;
 pub mod records;
 pub mod scanning;
+pub mod schema_changes;
 pub mod status;
 pub mod suite;
+mod topics;
 pub mod wording;

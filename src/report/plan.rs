@@ -8,15 +8,15 @@ use itertools::Itertools;
 
 use super::edits::{self, Change, Edit};
 use super::page::{BOLD, CYAN, DIM, GREEN, PLAIN, Page, RED, YELLOW};
-use super::{diagnostics, grouping, wording};
+use super::{diagnostics, grouping, topics, wording};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text::count;
-use crate::reconcile::plan::{Action, AppPlan, Checkpoint, DeploymentPlan, FieldChange, Plan};
+use crate::reconcile::plan::{Action, AppPlan, Checkpoint, DeploymentPlan, FieldChange, Plan, TopicPlan};
 use crate::sql::Verdict;
 
 const INDENT: usize = 4;
 
-/// What is said of an application or a job, without its name.
+/// What is said of a topic, an application or a job, without its name.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Section {
     action: Action,
@@ -49,6 +49,16 @@ pub fn page(plan: &Plan) -> Page {
         for job in &edit.jobs {
             edited.entry(job.name()).or_default().push(edit.change.subject());
         }
+    }
+    let mut environments_by_section: IndexMap<(&str, Section), Vec<&str>> = IndexMap::new();
+    for topic in plan.topics.iter().filter(|topic| topic.is_notable()) {
+        environments_by_section
+            .entry((&topic.topic, Section::of_topic(plan, topic)))
+            .or_default()
+            .push(&topic.environment);
+    }
+    for ((topic, section), environments) in environments_by_section {
+        section.print(&mut page, &format!("topic {topic} in {}", environments.join(", ")));
     }
     for app in &plan.applications {
         if let Some(section) = Section::of_application(plan, app) {
@@ -120,6 +130,26 @@ impl Section {
         Some(section)
     }
 
+    fn of_topic(whole: &Plan, plan: &TopicPlan) -> Self {
+        let (action, is_blocked) = (plan.action, plan.blocked.is_some());
+        let mut section = Self { action, is_blocked, headline: topics::headline(plan), lines: Vec::new() };
+        section.fields(&plan.fields, "");
+        section.note(BOLD, "fields", &plan.schema_changes.join("\n"));
+        section.note(RED, if plan.is_accepted { "accepted risk" } else { "risk" }, &plan.risks.join("\n"));
+        section.note(BOLD, "read by", &topics::readers(plan).unwrap_or_default());
+        for caution in &plan.cautions {
+            section.note(YELLOW, "caution", caution);
+        }
+        section.note(
+            YELLOW,
+            "waits for",
+            plan.awaited_app.as_deref().filter(|_| plan.is_waiting()).unwrap_or_default(),
+        );
+        section.note(BOLD, "steps", &plan.steps.iter().map(|step| step.name()).join(", "));
+        section.block(whole, plan.blocked.as_ref());
+        section
+    }
+
     /// `edited` are the files and values that change for it.
     fn of_job(whole: &Plan, plan: &DeploymentPlan, edited: &[String]) -> Self {
         let (action, is_blocked) = (plan.action, plan.blocked.is_some());
@@ -127,8 +157,9 @@ impl Section {
         let remark = if plan.restarts() { "  # forces restart" } else { "" };
         section.note(YELLOW, "drift", &plan.drift.map(|drift| drift.to_string()).unwrap_or_default());
         section.fields(&plan.fields, remark);
-        for grant in plan.grants.iter().filter(|grant| grant.request) {
-            section.item(Action::Create, format!("grant: {} {}", grant.role.verb(), grant.topic.name), "");
+        for grant in plan.grants.iter().filter(|grant| grant.request || grant.approve && !grant.awaited) {
+            let remark = if grant.approve { "  # approved by apply, if its account may" } else { "" };
+            section.item(Action::Create, format!("grant: {} {}", grant.role.verb(), grant.topic.name), remark);
         }
         if let Some(target) = plan.target.as_ref().filter(|_| plan.sql_changes && action == Action::Create) {
             section.item(
@@ -150,6 +181,9 @@ impl Section {
         }
         if let Some(after) = plan.awaited_environment() {
             section.note(YELLOW, "waits for", &after.awaited());
+        }
+        if let Some(topic) = plan.awaited_topic().filter(|_| plan.awaited().next().is_none()) {
+            section.note(YELLOW, "waits for", &format!("the topic {topic}"));
         }
         if let Some(time) = plan.awaited_time() {
             section.note(YELLOW, "waits until", &time.to_string());

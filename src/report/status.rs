@@ -7,7 +7,7 @@ use super::page::{BOLD, GREEN, PLAIN, Page, RED, YELLOW, heading};
 use crate::base::diagnostic::{Class, Diagnostic, Rule};
 use crate::base::text::count;
 use crate::platform::{GrantStatus, Health, Status};
-use crate::reconcile::plan::{Action, DeploymentPlan, Plan, Step};
+use crate::reconcile::plan::{Action, DeploymentPlan, Plan, Step, TopicPlan};
 
 const COMMIT_DIGITS: usize = 8;
 
@@ -65,6 +65,10 @@ pub fn is_in_sync(plan: &DeploymentPlan) -> bool {
     matches!(GitState::of(plan), GitState::InSync | GitState::NotPromoted)
 }
 
+pub fn topics_out_of_sync(plan: &Plan) -> Vec<&TopicPlan> {
+    plan.topics.iter().filter(|topic| topic.is_notable()).collect()
+}
+
 fn topics_with_pending_grants(plan: &DeploymentPlan) -> Vec<&str> {
     let pending = plan.grants.iter().filter(|grant| grant.status == Some(GrantStatus::Pending));
     pending.map(|grant| grant.topic.name.as_str()).collect()
@@ -107,6 +111,16 @@ pub fn json(plan: &Plan) -> Value {
     let mut report = super::json::diagnostics(&errors(plan));
     report["project"] = json!(plan.project);
     report["deployments"] = plan.deployments().map(json_row).collect();
+    let topic = |topic: &TopicPlan| {
+        let sync = match topic {
+            TopicPlan { orphaned: true, .. } => GitState::Orphaned,
+            TopicPlan { target: None, .. } => GitState::Unreadable,
+            _ if topic.is_notable() => GitState::OutOfSync,
+            _ => GitState::InSync,
+        };
+        json!({ "topic": topic.topic, "environment": topic.environment, "sync": sync.to_string() })
+    };
+    report["topics"] = plan.topics.iter().map(topic).collect();
     report
 }
 
@@ -126,7 +140,10 @@ pub fn page(plan: &Plan) -> Page {
     let in_sync = plan.deployments().filter(|plan| is_in_sync(plan)).count();
 
     let mut page = super::diagnostics::page(&errors(plan));
-    page.gap().table(&rows);
+    page.gap().table(&rows).gap();
+    for topic in topics_out_of_sync(plan) {
+        page.line(YELLOW, format!("The {} is out of sync.", topic.name()));
+    }
     page.gap().line(BOLD, format!("{total}: {in_sync} in sync, {down} down."));
     page
 }

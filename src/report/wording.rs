@@ -63,6 +63,13 @@ pub fn headline(plan: &DeploymentPlan) -> &'static str {
             "will wait for an earlier environment, and is left as it is until then"
         };
     }
+    if plan.awaited_topic().is_some() {
+        return if discards {
+            "will wait for a topic; once that is changed, its checkpoint is discarded"
+        } else {
+            "will wait for a topic, and is left as it is until then"
+        };
+    }
     match plan.action {
         Action::Create if plan.brings_up() => "will be deployed and started",
         Action::Create => "will be deployed, and not started",
@@ -127,6 +134,11 @@ pub fn fallbacks(plan: &DeploymentPlan) -> Vec<String> {
     };
     let describe = |fallback: &Fallback| {
         let time = fallback.from_start_time.as_ref().map(|(start, _)| start_of_fallback(*start)).unwrap_or_default();
+        let time = if fallback.as_it_was.config.generate_tables && !plan.recovery.own_topics.is_empty() {
+            format!("{time}, saved with the schemas that it had of the project's topics")
+        } else {
+            time
+        };
         match &fallback.script {
             FallbackScript::AsFound => format!("back to the SQL and size that it has now{start}{time}"),
             FallbackScript::Previous { commit: Some(commit) } => {
@@ -172,6 +184,10 @@ pub fn summary(plan: &Plan) -> String {
     if !applications.is_empty() {
         sentences.push(format!("Applications: {applications}."));
     }
+    let topics = list_without_zeros(&super::topics::counts(plan));
+    if !topics.is_empty() {
+        sentences.push(format!("Topics: {topics}."));
+    }
     if plan.left_out > 0 {
         let differences = count(plan.left_out, "difference");
         sentences.push(format!("{differences} from Git that this change does not touch left out."));
@@ -201,6 +217,7 @@ fn deployment_counts(plan: &Plan) -> String {
         (counted(|plan| plan.awaited().next().is_some()), "waiting for a grant"),
         (counted(|plan| plan.awaited_time().is_some()), "waiting for a start time"),
         (counted(|plan| plan.awaited_environment().is_some()), "waiting for an earlier environment"),
+        (counted(|plan| plan.awaited_topic().is_some() && plan.awaited().next().is_none()), "waiting for a topic"),
         (blocked, "blocked"),
         (counted(|plan| plan.on_hold && plan.differs()), "on hold"),
         (counted(|plan| plan.orphaned), "left to prune"),

@@ -10,24 +10,14 @@ use super::retention::Retention;
 use super::tables::avro::TopicAvro;
 
 /// How a topic's keys or values are written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Encoding {
     Avro,
     String,
     Protobuf,
     Other,
-}
-
-impl Encoding {
-    pub fn from_platform(name: &str) -> Self {
-        match name.to_ascii_lowercase().as_str() {
-            "avro" => Self::Avro,
-            "string" => Self::String,
-            "protobuf" => Self::Protobuf,
-            _ => Self::Other,
-        }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -8,6 +8,7 @@ mod analyse;
 mod ast;
 mod catalog;
 mod coercion;
+pub mod evolution;
 pub mod family;
 mod limits;
 mod local;
@@ -16,6 +17,7 @@ mod logical;
 pub mod naming;
 mod operation;
 mod optimise;
+pub mod output;
 mod overrule;
 mod parse;
 pub mod regions;
@@ -33,6 +35,7 @@ mod usage;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::analyse::Setting;
+pub use self::analyse::mentions::{ColumnFacts, Mention, Subject};
 pub use self::catalog::{Catalog, Encoding, TopicSchema, Topics};
 pub use self::local::{LocalJob, LocalTable, local_job};
 pub use self::local_formats::{FormatName, LocalFormat, SavedTopic};
@@ -115,6 +118,16 @@ fn check_script(text: &str, setting: Setting) -> Script {
 /// The [`Script::hash`] of any text, valid or not.
 pub fn hash(text: &str) -> String {
     stack::with_room_for(text, || parse::parse(&crate::base::source::unix_lines(text)).hash)
+}
+
+/// The [`Script::uses`] of any text, without checking it.
+pub fn uses(text: &str) -> BTreeSet<Use> {
+    stack::with_room_for(text, || usage::endpoints(&parse::parse(text)))
+}
+
+/// What the names in a script stand for, as far as it can be read.
+pub fn mentions(text: &str, setting: Setting) -> Vec<Mention> {
+    stack::with_room_for(text, || analyse::mentions(&parse::parse(text), setting))
 }
 
 /// Every [`hash`] that some release may have stored for this text.

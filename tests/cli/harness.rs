@@ -202,6 +202,10 @@ impl Project {
         self.attach(path, &self.read(path));
     }
 
+    pub fn forget_transcript(&self) {
+        self.transcript.clear();
+    }
+
     pub fn transcript(&self) -> String {
         let has_repository = self.folder.join("../.git").exists();
         let heads = if has_repository { self.git_unnoted("reflog --format=%H") } else { String::new() };

@@ -5,6 +5,7 @@
 mod action;
 mod apply;
 mod comment;
+mod declared_topics;
 mod engine;
 mod fleet;
 mod flink;
@@ -25,6 +26,7 @@ mod rehearsal;
 mod replay;
 mod reports;
 mod saved_schemas;
+mod schema_changes;
 mod secrets;
 mod stored;
 mod topics;

@@ -11,10 +11,11 @@ use regex::Regex;
 
 use crate::harness::Output;
 
-const MASKS: [(&str, &str); 8] = [
+const MASKS: [(&str, &str); 9] = [
     (r"127\.0\.0\.1:\d{2,}", "127.0.0.1:[port]"),
     (r"\b\d+\.\ds\b", "[time]"),
     (r#"("downtimeSeconds": | at=)[\d.]+"#, "$1[time]"),
+    (r"\btp-[0-9a-f]{8}\b", "tp-[token]"),
     (r"\bst-[0-9a-f]{8}\b", "st-[token]"),
     (r#"("uid": "|deployment=|deployments/)[0-9a-f]{32}\b"#, "$1[uid]"),
     // The names of a save and of a line of checkpoints, in a stamp and in both formats of `sandbox show`.
@@ -27,7 +28,8 @@ static COMPILED_MASKS: LazyLock<[(Regex, &str); MASKS.len()]> =
     LazyLock::new(|| MASKS.map(|(pattern, mask)| (Regex::new(pattern).unwrap(), mask)));
 
 /// Such as `   0.1s large_orders in dev: stop`. It captures the application.
-static PROGRESS_LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^ *\d+\.\ds (\w+)( in \w+)?: ").unwrap());
+static PROGRESS_LINE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^ *\d+\.\ds (\w+|topic \S+)( in \w+)?: ").unwrap());
 
 #[derive(Default)]
 pub struct Transcript(Mutex<String>);

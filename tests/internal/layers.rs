@@ -9,7 +9,7 @@ use super::circles::paths;
 
 /// Each may use only those after it.
 const WINGS: [&str; 9] = ["cli", "onboard", "report", "reconcile", "local", "platform", "project", "sql", "base"];
-const WITHIN_RECONCILE: [&str; 6] = ["pipeline", "apply", "plan", "observe", "stamp", "receipt"];
+const WITHIN_RECONCILE: [&str; 7] = ["pipeline", "apply", "plan", "observe", "topic_note", "stamp", "receipt"];
 const WITHIN_LOCAL: [&str; 2] = ["sandbox", "flink"];
 
 /// The product's files under `folder`, each without its tests.

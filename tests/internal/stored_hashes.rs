@@ -57,6 +57,7 @@ fn deployment_plan(number: usize, script: &str) -> DeploymentPlan {
         role: [Role::Consume, Role::Produce][position],
         status: None,
         request: true,
+        approve: false,
         awaited: false,
     };
     DeploymentPlan {

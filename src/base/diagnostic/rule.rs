@@ -104,6 +104,9 @@ rules! {
     Certain DuplicateApplication "duplicate-application":
         "Two applications share an `id`, a `name` or a `shortName`.",
         "the platform needs each to be unique; change one";
+    Certain DuplicateTopic "duplicate-topic":
+        "Two files declare one topic.",
+        "remove one of them, or change its `name`";
     Certain UnknownEnvironment "unknown-environment":
         "An environment is not in `flinkform.yaml`, or not on the platform.",
         "use the environment's short name, as the platform shows it";
@@ -286,13 +289,25 @@ rules! {
         "use the group's name as the platform shows it; flinkform does not create groups";
     Block UnknownTopic "unknown-topic":
         "A topic does not exist, or is not configured in the environment.",
-        "create the topic and configure it in this environment first; flinkform does not create topics";
+        "declare it in a `NAME.topic.yaml` with this environment, or have its owner create it there";
+    Block ForeignTopic "foreign-topic":
+        "A declared topic, or its schema, belongs to another group or project, so it is never written.",
+        "correct `owner`, or remove the topic's file; a job can use a topic that the project does not declare";
+    Block ImpossibleTopicChange "impossible-topic-change":
+        "The platform cannot change a topic's partitions, its types or the name of its schema, or refuses a setting.",
+        "put the old value back, or declare a topic of another name and move the jobs to that";
+    Block RiskyTopicChange "risky-topic-change":
+        "A shorter retention, a change of compaction, or a schema that is not compatible in both directions.",
+        "add the `accept` line that the plan prints";
+    Block TopicNotReady "topic-not-ready":
+        "The job needs a change to one of the project's topics, and that change is blocked.",
+        "get the change to the topic through first";
     Block NoCluster "no-cluster":
         "No single Flink cluster is eligible for the deployment.",
         "name an eligible cluster with `flinkCluster`";
     Block Unreadable "unreadable":
-        "The platform did not tell what it holds for an application.",
-        "nothing is changed for this application; run again once the platform answers";
+        "The platform did not tell what it holds for an application or a topic.",
+        "nothing is changed for it; run again once the platform answers";
     Block WrongApplicationType "wrong-application-type":
         "The short name belongs to an application that is not Flink SQL.",
         "choose another `shortName`";
@@ -358,7 +373,7 @@ rules! {
         "The schema behind a generated table is not known, so its columns are not checked.",
         "save the topics' schemas in the repository with `flinkform pull-schemas`";
     Notice StaleToken "stale-token":
-        "A `discardState` or `tryResume` token no longer matches, so it does nothing.",
+        "A `discardState`, `tryResume` or `accept` token no longer matches, so it does nothing.",
         "remove the line; `flinkform migrate --tidy` does that";
     Notice NotPromoted "not-promoted":
         "An environment's `revision` is from before the application, so nothing is deployed or changed there.",
@@ -369,6 +384,9 @@ rules! {
     Notice Orphaned "orphaned":
         "This project deployed a job that the repository no longer has.",
         "`--prune` deletes it, with its checkpoint";
+    Notice DroppedTopic "dropped-topic":
+        "The repository no longer declares a topic in some environment. It stays on the platform, with its records.",
+        "flinkform never deletes a topic; do that in the UI";
     Notice UnusedGrant "unused-grant":
         "The application holds a grant that its SQL does not need.",
         "revoke it in the UI if nothing needs it, or list the topic under `topics`";

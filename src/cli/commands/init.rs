@@ -3,7 +3,8 @@ use itertools::Itertools;
 
 use crate::cli::{Context, Exit, console, files};
 use crate::onboard::pipelines::{Ci, Pipelines, pipelines};
-use crate::onboard::scaffold;
+use crate::onboard::{scaffold, topic_files};
+use crate::project::Selection;
 use crate::project::git::Git;
 use crate::project::manifest::PROJECT_FILE;
 use crate::report::page::{BOLD, PLAIN, Page};
@@ -14,9 +15,11 @@ const DEFAULT_APPS_FOLDER: &str = "apps";
 /// Each path from the project's folder, with its text.
 type NewFiles = Vec<(String, String)>;
 
-/// Start a project, or add an application to one
+/// Start a project, or add an application or a topic to one
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  flinkform init --ci github\n  flinkform init app large_orders --owner Payments")]
+#[command(
+    after_help = "Examples:\n  flinkform init --ci github\n  flinkform init app large_orders --owner Payments\n  flinkform init topic large-orders --app large_orders"
+)]
 pub struct Args {
     /// The project's name [default: its folder's, or that folder's path in the repository]
     #[arg(long, value_name = "NAME", value_parser = crate::cli::args::project_name)]
@@ -24,7 +27,7 @@ pub struct Args {
     /// Also write the pipeline for this CI; in an existing project, only that
     #[arg(long)]
     ci: Option<Ci>,
-    /// The group that owns the application [default: that of the project's first]
+    /// The group that owns it [default: that of the project's first application, or of the topic's]
     #[arg(long, value_name = "GROUP", global = true)]
     owner: Option<String>,
     #[command(subcommand)]
@@ -38,12 +41,20 @@ enum Part {
         #[arg(value_name = "SHORT_NAME")]
         name: String,
     },
+    /// Add a topic, with the schema of what an application writes to it
+    Topic {
+        name: String,
+        /// The application that writes it
+        #[arg(long, value_name = "SHORT_NAME")]
+        app: String,
+    },
 }
 
 pub fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let is_project = context.folder.join(PROJECT_FILE).exists();
     let mut new_files = match &args.part {
         Some(Part::App { name }) => application_files(context, args, name)?,
+        Some(Part::Topic { name, app }) => topic_files(context, args, name, app)?,
         None if !is_project => project_files(context, args)?,
         None if args.ci.is_some() => Vec::new(),
         None => bail!("this is a project already; `flinkform init app NAME` adds an application"),
@@ -92,7 +103,8 @@ fn default_name(context: &Context) -> anyhow::Result<String> {
 
 /// The application's own files, and the editor schemas that the project lacks.
 fn application_files(context: &Context, args: &Args, name: &str) -> anyhow::Result<NewFiles> {
-    let project = context.workspace(None)?.load()?;
+    let workspace = context.workspace(None)?;
+    let project = workspace.load()?;
     if project.app(name).is_some() {
         bail!("the project has an application `{name}` already");
     }
@@ -101,9 +113,17 @@ fn application_files(context: &Context, args: &Args, name: &str) -> anyhow::Resu
     let apps_folder = project.manifest.apps.first().map_or(DEFAULT_APPS_FOLDER, String::as_str);
     let environments = project.manifest.environments.keys().map(String::as_str).collect_vec();
 
-    let mut new_files: NewFiles =
-        scaffold::schemas().into_iter().filter(|(path, _)| !context.folder.join(path).exists()).collect();
+    let mut new_files = scaffold::missing_schemas(&*workspace.tree);
     new_files.extend(scaffold::application(apps_folder, name, owner, &environments)?);
+    Ok(new_files)
+}
+
+fn topic_files(context: &Context, args: &Args, name: &str, app: &str) -> anyhow::Result<NewFiles> {
+    let workspace = context.workspace(None)?;
+    let (project, desired) = workspace.desired(&Selection { apps: [app.to_owned()].into(), ..Selection::default() })?;
+    let jobs = desired.first().map_or(&[][..], |app| &app.deployments);
+    let mut new_files = scaffold::missing_schemas(&*workspace.tree);
+    new_files.extend(topic_files::for_output_of(&project, jobs, name, args.owner.as_deref())?);
     Ok(new_files)
 }
 

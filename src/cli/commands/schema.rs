@@ -23,6 +23,8 @@ enum File {
     Sandbox,
     /// topic-schemas/ENVIRONMENT.yaml
     Topics,
+    /// NAME.topic.yaml
+    Topic,
     /// NAME.test.yaml
     Test,
 }
@@ -33,6 +35,7 @@ pub fn run(args: &Args) -> Exit {
         File::App => APP_FORMAT.schema(),
         File::Adopted => ADOPTED_FORMAT.schema(),
         File::Topics => crate::project::pulled::FORMAT.schema(),
+        File::Topic => crate::project::topics::manifest::TOPIC_FORMAT.schema(),
         File::Test => crate::local::flink::case::FORMAT.schema(),
         File::Sandbox => sandbox::config::FORMAT.schema(),
     };

@@ -85,7 +85,7 @@ fn exit(plan: &Plan, args: &Args) -> Exit {
     }
     if plan.deployments().any(status::is_down) {
         Exit::Error
-    } else if plan.deployments().all(status::is_in_sync) {
+    } else if plan.deployments().all(status::is_in_sync) && status::topics_out_of_sync(plan).is_empty() {
         Exit::Done
     } else {
         Exit::ChangesPending

@@ -9,6 +9,7 @@ use crate::cli::context::now;
 use crate::cli::reconcile::Reconciler;
 use crate::cli::signals::Signals;
 use crate::cli::{Context, Exit, console};
+use crate::project::topics::manifest::TOPICS_FOLDER;
 use crate::reconcile::plan::Overrides;
 use crate::reconcile::plan::saved::Request;
 use crate::report::{self, diagnostics};
@@ -108,7 +109,9 @@ fn is_input(root: &Path, path: &Path) -> bool {
     let is_hidden =
         path.strip_prefix(root).unwrap_or(path).iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
     let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_source = ending.contains("sql") || ["ddl", "yaml", "yml", "avsc"].contains(&&*ending);
+    let is_json_schema = ending == "json" && path.starts_with(root.join(TOPICS_FOLDER));
+    let is_source =
+        is_json_schema || ending.contains("sql") || ["ddl", "yaml", "yml", "avsc", "proto"].contains(&&*ending);
     // What is no file may be, or have been, a folder of them.
     !is_hidden && (is_source || !path.is_file())
 }

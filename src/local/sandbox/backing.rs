@@ -8,10 +8,11 @@ use itertools::Itertools;
 
 use super::Platform;
 use super::api::{GENERATE_TABLES, INSTANCE, REALM, SQL};
-use super::config::{self, DataFormat};
+use super::config::DataFormat;
 use super::job::Fate;
 use super::records::{Application, Change, Deployment, Grant, GrantStatus, Kind};
 use super::run::Run;
+use super::topics::Cleanup;
 use crate::local::flink::engine::Engine;
 use crate::local::flink::engine::jobs::{Access, Launch};
 use crate::local::flink::engine::script::Script;
@@ -41,8 +42,8 @@ impl Platform {
             key: Content::Text,
             value: Content::Undeclared,
         };
-        if let Some(listed) = self.topic(name) {
-            return Ok(as_listed(undeclared, listed));
+        if !self.is_only_assumed(name) {
+            return Ok(self.as_configured(undeclared, environment));
         }
         let Some(backing) = &self.backing else { return Ok(undeclared) };
         let saved = pulled::read(&backing.project, environment).map_err(|_| {
@@ -52,6 +53,26 @@ impl Platform {
             Some(saved) => as_saved(undeclared, saved),
             None => undeclared,
         })
+    }
+
+    fn as_configured(&self, undeclared: Topic, environment: &str) -> Topic {
+        let Some(config) = self.topic_config(&undeclared.name, environment) else { return undeclared };
+        let content = |format: DataFormat, version: Option<String>| match format {
+            DataFormat::Avro => {
+                version.and_then(|uid| self.schema_body(&uid).cloned()).map_or(Content::Undeclared, Content::Avro)
+            }
+            DataFormat::String | DataFormat::Xml => Content::Text,
+            DataFormat::Json => Content::Json,
+            DataFormat::Protobuf | DataFormat::JsonSchema | DataFormat::Binary => Content::Bytes,
+        };
+        let topic = self.topic(&undeclared.name);
+        Topic {
+            partitions: config.partitions,
+            compacted: topic.cleanup != Cleanup::Delete,
+            key: content(topic.key.format, config.key_version),
+            value: content(topic.value.format, config.value_version),
+            ..undeclared
+        }
     }
 
     /// Each topic of `sandbox.yaml`, in each environment that is known to have it.
@@ -155,22 +176,6 @@ fn approved_grants<'a>(application: &'a Application, environment: &'a str) -> im
         .grants
         .iter()
         .filter(move |grant| grant.environment == environment && grant.status == GrantStatus::Approved)
-}
-
-fn as_listed(topic: Topic, listed: &config::Topic) -> Topic {
-    let content = |format: DataFormat, schema: Option<&String>| match format {
-        DataFormat::Avro => schema.cloned().map_or(Content::Undeclared, Content::Avro),
-        DataFormat::String => Content::Text,
-        DataFormat::Json => Content::Json,
-        DataFormat::Protobuf | DataFormat::Binary => Content::Bytes,
-    };
-    Topic {
-        partitions: listed.partitions(),
-        compacted: listed.compacted,
-        key: content(listed.key.unwrap_or(DataFormat::String), None),
-        value: content(listed.value.unwrap_or(DataFormat::Avro), listed.schema_body.as_ref()),
-        ..topic
-    }
 }
 
 fn as_saved(topic: Topic, saved: &TopicSchema) -> Topic {

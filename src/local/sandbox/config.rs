@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::schemas::SchemaVersion;
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::local::flink::records::AvroSchema;
 use crate::project::Tree;
@@ -30,6 +31,14 @@ pub struct Config {
     pub platform_version: Option<u32>,
     /// The names of the groups.
     pub groups: Option<Vec<String>>,
+    /// The groups that the account belongs to, and whose topics it may change. The default is all.
+    pub member_of: Option<Vec<String>>,
+    /// Whether the account is offered to approve its own grants. The default is `true`.
+    self_approval: Option<bool>,
+    /// Whether only a schema's owner may add a version to it.
+    pub schema_roles_enforced: bool,
+    /// Whether the platform says that it runs Flink. The default is `true`.
+    flink_enabled: Option<bool>,
     /// The environments, by short name.
     pub environments: Option<BTreeMap<String, Environment>>,
     /// The topics, by name.
@@ -104,19 +113,21 @@ pub struct Topic {
     /// How long the platform says that it keeps records, such as `7d`. The default is `forever`.
     pub retention: Option<Retention>,
     /// Where it is configured. The default is everywhere.
-    pub environments: Option<Vec<String>>,
+    environments: Option<Vec<String>>,
     #[serde(skip)]
-    pub schema_body: Option<String>,
+    pub schema_version: Option<SchemaVersion>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::EnumIter)]
+#[serde(rename_all = "kebab-case")]
 pub enum DataFormat {
     Avro,
     String,
     Json,
     Protobuf,
     Binary,
+    JsonSchema,
+    Xml,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -203,6 +214,33 @@ impl Topic {
     pub fn partitions(&self) -> u32 {
         self.partitions.unwrap_or(1)
     }
+
+    pub fn is_in(&self, environment: &str) -> bool {
+        self.environments.as_ref().is_none_or(|names| names.iter().any(|name| name == environment))
+    }
+}
+
+impl DataFormat {
+    /// As the API has it.
+    pub fn spelling(self) -> &'static str {
+        match self {
+            Self::Avro => "AVRO",
+            Self::String => "String",
+            Self::Json => "JSON",
+            Self::Protobuf => "PROTOBUF",
+            Self::Binary => "Binary",
+            Self::JsonSchema => "JSON_SCHEMA",
+            Self::Xml => "Xml",
+        }
+    }
+
+    pub fn spelled(word: &str) -> Option<Self> {
+        <Self as strum::IntoEnumIterator>::iter().find(|format| format.spelling() == word)
+    }
+
+    pub fn has_schema(self) -> bool {
+        matches!(self, Self::Avro | Self::Protobuf | Self::JsonSchema)
+    }
 }
 
 impl EngineKind {
@@ -216,6 +254,14 @@ impl EngineKind {
 }
 
 impl Config {
+    pub fn has_self_approval(&self) -> bool {
+        self.self_approval.unwrap_or(true)
+    }
+
+    pub fn has_flink(&self) -> bool {
+        self.flink_enabled.unwrap_or(true)
+    }
+
     pub fn topic_pattern(&self) -> &str {
         self.topic_pattern.as_deref().unwrap_or("{tenant}-{instance}-{environment}-{topic}")
     }
@@ -224,7 +270,7 @@ impl Config {
     pub fn check_schemas(&self, tree: &dyn Tree) -> Result<(), Vec<Diagnostic>> {
         let mut errors = Vec::new();
         for (name, topic) in self.topics.iter().flatten() {
-            if let Some(Err(problem)) = topic.schema_body.as_deref().map(AvroSchema::parse) {
+            if let Some(Err(problem)) = topic.schema_version.as_ref().map(|version| AvroSchema::parse(&version.body)) {
                 let document = Document::new(tree.read(FILE).map_err(|error| vec![error.diagnostic(FILE)])?);
                 let diagnostic = Diagnostic::new(Rule::InvalidValue, format!("this is no Avro schema: {problem}"));
                 errors.push(diagnostic.at(document.value(&["topics", name, "schema"])).hint("correct that file"));
@@ -249,7 +295,7 @@ impl Config {
             let Some(path) = &topic.schema else { continue };
             let file = join("", path).and_then(|path| tree.read(&path));
             match file.map(|file| (serde_json::from_str::<serde_json::Value>(&file.text), file)) {
-                Ok((Ok(_), file)) => topic.schema_body = Some(file.text.clone()),
+                Ok((Ok(_), file)) => topic.schema_version = Some(SchemaVersion::listed(name, file.text.clone())),
                 Ok((Err(error), file)) => {
                     let diagnostic =
                         Diagnostic::new(Rule::InvalidValue, format!("this Avro schema is not valid JSON: {error}"));

@@ -1,5 +1,5 @@
-//! The groups, environments, clusters and topics that exist: those that `sandbox.yaml` lists, or
-//! else whatever is asked for.
+//! The groups, environments, clusters and topics that exist: those that `sandbox.yaml` lists or a client
+//! has created, or else whatever is asked for.
 
 use super::Platform;
 use super::config::{self, Approval};
@@ -20,7 +20,9 @@ impl Platform {
         match kind {
             Kind::Group => Some(self.config.groups.as_ref()?.iter().any(|group| group == name)),
             Kind::Environment => Some(self.config.environments.as_ref()?.contains_key(name)),
-            Kind::Topic => Some(self.config.topics.as_ref()?.contains_key(name)),
+            Kind::Topic => {
+                Some(self.config.topics.as_ref()?.contains_key(name) || self.records.topics.contains_key(name))
+            }
         }
     }
 
@@ -31,8 +33,8 @@ impl Platform {
             let names = self.listed(kind).unwrap_or_default();
             changes.extend(names.into_iter().map(|name| Change::Named(kind, name.clone())));
         }
-        let bodies = self.config.topics.iter().flatten().filter_map(|(_, topic)| topic.schema_body.clone());
-        changes.extend(bodies.map(|body| Change::Schema(digest([&body], 32), body)));
+        let versions = self.config.topics.iter().flatten().filter_map(|(_, topic)| topic.schema_version.clone());
+        changes.extend(versions.map(|version| Change::Schema(version.uid, version.body)));
         for change in changes {
             self.record(change);
         }
@@ -86,16 +88,6 @@ impl Platform {
         }
         let in_project = (self.project_clusters)(environment);
         if in_project.is_empty() { vec![format!("flink-{environment}")] } else { in_project }
-    }
-
-    pub(super) fn topic(&self, name: &str) -> Option<&config::Topic> {
-        self.config.topics.as_ref()?.get(name)
-    }
-
-    pub(super) fn is_configured(&self, topic: &str, environment: &str) -> bool {
-        self.topic(topic)
-            .and_then(|topic| topic.environments.as_ref())
-            .is_none_or(|names| names.iter().any(|name| name == environment))
     }
 }
 

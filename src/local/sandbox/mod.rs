@@ -12,9 +12,11 @@ pub mod job;
 mod journal;
 pub mod records;
 mod run;
+pub mod schemas;
 pub mod script;
 mod server;
 mod startup;
+mod topics;
 
 use std::collections::HashMap;
 
@@ -25,6 +27,7 @@ use self::config::Config;
 use self::faults::Faults;
 use self::journal::Journal;
 use self::records::{Change, Records};
+use self::schemas::SchemaVersions;
 pub use self::startup::{Mode, Sandbox, serve, settings};
 
 /// The names of the Flink clusters that the project asks for in an environment.
@@ -37,6 +40,7 @@ pub struct Platform {
     /// How many API requests it has served, and how many of those were not reads.
     pub requests: u64,
     pub writes: u64,
+    listed_versions: SchemaVersions,
     journal: Option<Journal>,
     storage_error: Option<std::io::Error>,
     /// When each access token expires.
@@ -50,6 +54,7 @@ impl Platform {
     pub fn new(config: Config, records: Records) -> Self {
         let mut platform = Self {
             faults: Faults::new(config.faults.clone()),
+            listed_versions: SchemaVersions::listed_in(&config),
             config,
             records,
             requests: 0,

@@ -7,7 +7,9 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::job::JobLifecycle;
-use crate::local::flink::engine::topics::Topic;
+use super::schemas::{SchemaVersion, SchemaVersions};
+use super::topics::{Topic, TopicConfig};
+use crate::local::flink::engine;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -62,7 +64,7 @@ pub struct Deployment {
     pub job: JobLifecycle,
     /// The topics as they were when the engine accepted the script. Absent if no engine was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub generated_tables: Option<Vec<Topic>>,
+    pub generated_tables: Option<Vec<engine::topics::Topic>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,7 +103,6 @@ impl Lookup {
 /// One line of the journal.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(clippy::large_enum_variant, reason = "nearly every change is the large one")]
 pub enum Change {
     Application(Application),
     Deleted(String),
@@ -109,6 +110,13 @@ pub enum Change {
     Named(Kind, String),
     /// A schema version stays readable after its file has changed.
     Schema(String, String),
+    SchemaVersion(SchemaVersion),
+    SchemaVersionDeleted(String),
+    Topic(Topic),
+    TopicDeleted(String),
+    TopicConfig(TopicConfig),
+    /// The topic, and the environment.
+    TopicConfigDeleted(String, String),
 }
 
 #[derive(Default)]
@@ -116,6 +124,11 @@ pub struct Records {
     pub applications: BTreeMap<String, Application>,
     named: [BTreeMap<String, String>; Kind::ALL.len()],
     pub schemas: BTreeMap<String, String>,
+    /// Only what clients have written. So too for topics and their configs.
+    pub schema_versions: SchemaVersions,
+    pub topics: BTreeMap<String, Topic>,
+    /// By topic and environment.
+    pub topic_configs: BTreeMap<String, BTreeMap<String, TopicConfig>>,
     /// The application's uid, by each of its [`Application::keys`].
     index: HashMap<IndexKey, String>,
     /// Since the last change, so that a page of a large fleet's grants does not go through all of them.
@@ -161,6 +174,22 @@ impl Records {
             Change::Schema(uid, body) => {
                 self.schemas.insert(uid, body);
             }
+            Change::SchemaVersion(version) => self.schema_versions.insert(version),
+            Change::SchemaVersionDeleted(uid) => self.schema_versions.remove(&uid),
+            Change::Topic(topic) => {
+                self.apply(Change::Named(Kind::Topic, topic.name.clone()));
+                self.topics.insert(topic.name.clone(), topic);
+            }
+            Change::TopicDeleted(name) => {
+                self.named[Kind::Topic as usize].remove(&Kind::Topic.uid(&name));
+                self.topics.remove(&name);
+            }
+            Change::TopicConfig(config) => {
+                self.topic_configs.entry(config.topic.clone()).or_default().insert(config.environment.clone(), config);
+            }
+            Change::TopicConfigDeleted(topic, environment) => {
+                self.topic_configs.entry(topic).or_default().remove(&environment);
+            }
         }
     }
 
@@ -181,7 +210,12 @@ impl Records {
             .into_iter()
             .flat_map(|kind| self.named(kind).values().map(move |name| Change::Named(kind, name.clone())));
         let schemas = self.schemas.iter().map(|(uid, body)| Change::Schema(uid.clone(), body.clone()));
-        named.chain(schemas).chain(self.applications.values().cloned().map(Change::Application))
+        named
+            .chain(schemas)
+            .chain(self.schema_versions.all().cloned().map(Change::SchemaVersion))
+            .chain(self.topics.values().cloned().map(Change::Topic))
+            .chain(self.topic_configs.values().flat_map(BTreeMap::values).cloned().map(Change::TopicConfig))
+            .chain(self.applications.values().cloned().map(Change::Application))
     }
 
     pub fn search_grants(&mut self, search: GrantSearch) -> GrantPlaces {

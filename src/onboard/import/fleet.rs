@@ -147,7 +147,7 @@ async fn environment(
 }
 
 /// Where an environment comes in a rollout.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Development,
     Test,

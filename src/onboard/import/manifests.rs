@@ -8,19 +8,22 @@ use serde_json::{Map, Value, json};
 use super::factor::{self, Template};
 use super::fleet::{Fleet, ImportedApplication, ImportedJob, Stage};
 use crate::project::manifest::{APP_FILE, RunState};
-use crate::sql::naming::table_name;
+use crate::sql::naming::{TopicPattern, table_name};
 use crate::sql::{self, Endpoint, Role};
 
 const MAIN_SCRIPT: &str = "job.sql";
 
-pub fn project(name: &str, fleet: &Fleet) -> anyhow::Result<String> {
+pub fn project<'a>(
+    name: &str,
+    in_order: impl Iterator<Item = (&'a String, Option<&'a TopicPattern>)>,
+) -> anyhow::Result<String> {
     let mut environments = Map::new();
-    for (name, environment) in &fleet.environments {
+    for (name, pattern) in in_order {
         let mut keys = json!({});
         if Stage::of(name) == Stage::Production {
             keys["protected"] = json!(true);
         }
-        if let Some(pattern) = &environment.pattern {
+        if let Some(pattern) = pattern {
             keys["topicPattern"] = json!(pattern.kafka_name("{topic}"));
         }
         environments.insert(name.clone(), keys);

@@ -7,6 +7,7 @@ mod factor;
 mod fleet;
 mod manifests;
 mod merge;
+mod topics;
 mod update;
 mod verify;
 
@@ -17,6 +18,7 @@ use itertools::Itertools;
 
 pub use self::fleet::{ExistingFiles, Filter};
 use self::fleet::{Fleet, ImportedApplication};
+pub use self::topics::TopicImport;
 pub use self::update::update;
 use crate::base::text::quoted_list;
 use crate::onboard::scaffold::{self, Files};
@@ -53,7 +55,8 @@ pub async fn import(
         return Ok(import);
     }
     if existing.is_none() {
-        let manifest = scaffold::hinted("", "flinkform", &manifests::project(name, &fleet)?);
+        let environments = fleet.environments.iter().map(|(name, environment)| (name, environment.pattern.as_ref()));
+        let manifest = scaffold::hinted("", "flinkform", &manifests::project(name, environments)?);
         import.files.push((PROJECT_FILE.to_owned(), manifest));
     }
     let mut adopted = BTreeMap::new();
@@ -69,7 +72,7 @@ pub async fn import(
     import.applications = fleet.applications.len();
     import.deployments = adopted.len();
     import.files.push(adoption::file(existing, adopted)?);
-    import.files.extend(scaffold::schemas().into_iter().filter(|(path, _)| tree.bytes(path).is_err()));
+    import.files.extend(scaffold::missing_schemas(tree));
     verify_fleet(&import.files, tree, &fleet)?;
     Ok(import)
 }

@@ -1,29 +1,34 @@
 //! Carries out a plan.
 //!
 //! Invariant: apply runs the plan's steps and decides nothing anew. Its only other writes are
-//! receipts, and the rollback to a fallback that the plan has printed.
+//! receipts and notes, and the rollback to a fallback that the plan has printed.
 
 mod job;
 mod ledger;
 mod log;
 mod outcome;
+mod pins;
 mod prepare;
 mod receipts;
 mod recovery;
 mod retry;
 mod rollout;
+mod topic;
+mod turns;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::stream::{FuturesOrdered, StreamExt};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::Instant;
 
 use self::job::DeployedJob;
 use self::ledger::Ledger;
 pub use self::outcome::{Ending, Outcome, SkipReason};
+use self::pins::Pins;
 use self::rollout::Rollout;
+use self::turns::Turns;
 use crate::platform::{self, Client};
 use crate::reconcile::observe::Live;
 use crate::reconcile::plan::{Action, AppPlan, Checkpoint, Command, DeploymentPlan, Plan, Resource, Step};
@@ -92,10 +97,19 @@ pub async fn apply(
         listener,
         slots: Semaphore::new(settings.parallelism),
         ledger: Ledger::new(client, listener),
+        pins: Pins::as_planned(plan),
+        uploads: Mutex::default(),
         started: Instant::now(),
     };
-    let applications: FuturesOrdered<_> = plan.applications.iter().map(|app| applier.application(app)).collect();
-    applications.concat().await
+    let turns = Turns::new(plan);
+    let application = async |app| {
+        let endings = applier.application(app, &turns).await;
+        turns.leave(&app.app);
+        endings
+    };
+    let applications: FuturesOrdered<_> = plan.applications.iter().map(application).collect();
+    let (of_topics, of_applications) = tokio::join!(biased; turns.run(&applier), applications.concat());
+    [of_topics, of_applications].concat()
 }
 
 struct Applier<'a> {
@@ -106,6 +120,9 @@ struct Applier<'a> {
     listener: &'a dyn Fn(Event),
     slots: Semaphore,
     ledger: Ledger<'a>,
+    pins: Pins,
+    /// Held while a schema version is uploaded.
+    uploads: Mutex<()>,
     started: Instant,
 }
 
@@ -116,7 +133,11 @@ impl<'a> Applier<'a> {
 
     /// The command to try this change again.
     fn again(&self, ending: &Ending) -> Option<String> {
-        Some(self.command.narrowed_to(&ending.app, ending.environment.as_deref()))
+        Some(match ending.app() {
+            Some(app) => self.command.narrowed_to(app, ending.environment.as_deref()),
+            // A topic goes with its jobs, and through the environments in order.
+            None => self.command.repeated(),
+        })
     }
 
     fn skipped(&self, ending: Ending, reason: SkipReason) -> Ending {
@@ -131,7 +152,7 @@ impl<'a> Applier<'a> {
         self.slots.acquire().await.ok()
     }
 
-    async fn application(&self, app: &AppPlan) -> Vec<Ending> {
+    async fn application<'p>(&self, app: &'p AppPlan, turns: &Turns<'p>) -> Vec<Ending> {
         let mut endings = Vec::new();
         let mut uid = app.uid.clone();
         let mut failures: Vec<Resource> = Vec::new();
@@ -159,6 +180,8 @@ impl<'a> Applier<'a> {
                         all => all,
                     };
                     let halted_by = self.reason_to_skip(plan, &failures).or_else(|| unmet_after(plan, &endings));
+                    let halted_by = halted_by.or_else(|| untried_discard(plan, app, &endings));
+                    let halted_by = turns.arrive(plan, halted_by).await;
                     let ending = Box::pin(self.deployment(plan, steps, uid.as_deref(), halted_by)).await;
                     let was_left_alone =
                         matches!(ending.outcome, Outcome::Waiting | Outcome::Blocked | Outcome::Skipped);
@@ -168,7 +191,11 @@ impl<'a> Applier<'a> {
                     ending
                 }
             };
-            if matches!(ending.outcome, Outcome::Failed | Outcome::RolledBack | Outcome::Unreadable) {
+            let has_failed = matches!(ending.outcome, Outcome::Failed | Outcome::RolledBack | Outcome::Unreadable);
+            if has_failed && let Resource::Deployment(plan) = resource {
+                turns.note_failure(plan);
+            }
+            if has_failed || matches!(ending.skipped_for, Some(SkipReason::TopicNotChanged { .. })) {
                 failures.push(resource);
             }
             if goes_whole { endings.push(ending) } else { self.end(ending, &mut endings) }
@@ -236,11 +263,7 @@ impl<'a> Applier<'a> {
     ) -> Ending {
         let ending = Ending::of(plan);
         if let Some(reason) = &plan.blocked {
-            let next = Some(reason.advice()).filter(|advice| !advice.is_empty());
-            let next = next.map_or_else(|| ending.command("plan"), String::from);
-            return Ending { next: Some(next), ..ending }
-                .because(Outcome::Blocked, &reason.message)
-                .left_as_found(plan);
+            return ending.blocked(reason).left_as_found(plan);
         }
         if let Some(reason) = halted_by {
             // Not for this environment alone, which would put the change there untried.
@@ -291,4 +314,16 @@ fn unmet_after(plan: &DeploymentPlan, endings: &[Ending]) -> Option<SkipReason> 
     let earlier = endings.iter().find(|ending| ending.environment.as_ref() == Some(environment))?;
     let is_unmet = !matches!(earlier.outcome, Outcome::Applied | Outcome::Interrupted) && !earlier.was_called_off();
     is_unmet.then(|| SkipReason::NotSettledEarlier { environment: environment.clone() })
+}
+
+/// The plan has counted on an earlier environment to try the edit first, and that has come to wait for a grant.
+fn untried_discard(plan: &DeploymentPlan, app: &AppPlan, endings: &[Ending]) -> Option<SkipReason> {
+    plan.discard_for_edit?;
+    let has_waited = |earlier: &&DeploymentPlan| {
+        endings.iter().any(|ending| {
+            ending.outcome == Outcome::Waiting && ending.environment.as_ref() == Some(&earlier.environment)
+        })
+    };
+    let earlier = app.deployments.iter().filter(|earlier| earlier.tries_edit_of(&plan.environment)).find(has_waited)?;
+    Some(SkipReason::NotSettledEarlier { environment: earlier.environment.clone() })
 }

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use crate::base::diagnostic::Diagnostic;
 use crate::platform::Phase;
-use crate::reconcile::plan::{Action, After, AppPlan, Checkpoint, DeploymentPlan, GrantPlan};
+use crate::reconcile::plan::{Action, After, AppPlan, Checkpoint, DeploymentPlan, GrantPlan, TopicPlan};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Outcome {
     Applied,
-    /// For the approval of a grant, or for a start time, or for an earlier environment.
+    /// For the approval of a grant, a start time, an earlier environment, or a job or topic that does.
     Waiting,
     Blocked,
     /// Not begun, because of an earlier failure or a signal.
@@ -53,14 +54,41 @@ pub enum SkipReason {
     FailedEarlier { environment: String },
     #[error("for the same source to settle in {environment}")]
     NotSettledEarlier { environment: String },
+    #[error("the change to {job} failed")]
+    JobFailedEarlier { job: String },
+    #[error("the topic `{topic}` was not changed")]
+    TopicNotChanged { topic: String },
+    #[error("for the topic `{topic}`, which goes with another job")]
+    TopicWaits { topic: String },
     #[error("not all of its jobs were stopped")]
     JobsNotStopped,
 }
 
-/// The end of one change: to a deployment, or to an application's own fields.
+impl SkipReason {
+    fn outcome(&self) -> Outcome {
+        match self {
+            Self::NotSettledEarlier { .. } | Self::TopicWaits { .. } => Outcome::Waiting,
+            Self::Signal
+            | Self::ApplicationNotSaved
+            | Self::FailedEarlier { .. }
+            | Self::JobFailedEarlier { .. }
+            | Self::TopicNotChanged { .. }
+            | Self::JobsNotStopped => Outcome::Skipped,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Subject {
+    /// By its short name.
+    App(String),
+    Topic(String),
+}
+
+/// The end of one change: to a deployment, to an application's own fields, or to a topic.
 #[derive(Debug, Clone)]
 pub struct Ending {
-    pub app: String,
+    pub subject: Subject,
     pub environment: Option<String>,
     pub action: Action,
     pub outcome: Outcome,
@@ -78,11 +106,10 @@ pub struct Ending {
 impl Ending {
     pub(super) const NOT_DELETED: &str = "it is stopped, and was not deleted";
 
-    fn new(app: &str, environment: Option<&str>, action: Action, checkpoint: Checkpoint) -> Self {
-        let (app, environment) = (app.to_owned(), environment.map(str::to_owned));
+    fn new(subject: Subject, environment: Option<&str>, action: Action, checkpoint: Checkpoint) -> Self {
         Self {
-            app,
-            environment,
+            subject,
+            environment: environment.map(str::to_owned),
             action,
             outcome: Outcome::Applied,
             checkpoint,
@@ -96,18 +123,34 @@ impl Ending {
 
     pub(super) fn of(plan: &DeploymentPlan) -> Self {
         let checkpoint = if plan.checkpoint() == Checkpoint::None { Checkpoint::None } else { Checkpoint::Kept };
-        Self::new(&plan.app, Some(&plan.environment), plan.action, checkpoint)
+        Self::new(Subject::App(plan.app.clone()), Some(&plan.environment), plan.action, checkpoint)
     }
 
     pub(super) fn of_application(app: &AppPlan) -> Self {
-        Self::new(&app.app, None, app.action, Checkpoint::None)
+        Self::new(Subject::App(app.app.clone()), None, app.action, Checkpoint::None)
+    }
+
+    pub(super) fn of_topic(plan: &TopicPlan) -> Self {
+        Self::new(Subject::Topic(plan.topic.clone()), Some(&plan.environment), plan.action, Checkpoint::None)
+    }
+
+    pub(super) fn blocked(self, reason: &Diagnostic) -> Self {
+        let advice = Some(reason.advice()).filter(|advice| !advice.is_empty());
+        let next = advice.map_or_else(|| self.command("plan"), String::from);
+        Self { next: Some(next), ..self }.because(Outcome::Blocked, &reason.message)
+    }
+
+    pub fn app(&self) -> Option<&str> {
+        if let Subject::App(app) = &self.subject { Some(app) } else { None }
+    }
+
+    pub fn topic(&self) -> Option<&str> {
+        if let Subject::Topic(topic) = &self.subject { Some(topic) } else { None }
     }
 
     pub(super) fn skipped(self, reason: SkipReason) -> Self {
-        let message = reason.to_string();
-        let is_wait = matches!(reason, SkipReason::NotSettledEarlier { .. });
-        Self { skipped_for: Some(reason), ..self }
-            .because(if is_wait { Outcome::Waiting } else { Outcome::Skipped }, message)
+        let (outcome, message) = (reason.outcome(), reason.to_string());
+        Self { skipped_for: Some(reason), ..self }.because(outcome, message)
     }
 
     /// For a change that never reached its job, which may have been down already.
@@ -127,6 +170,8 @@ impl Ending {
             plan.awaited_time().map(|time| format!("the clock to reach {time}, when `startFrom` is safely past"));
         let trial = plan.awaited_environment().map(After::awaited);
         let awaited = grants.iter().map(GrantPlan::approval).chain(time).chain(trial);
+        let awaited = awaited
+            .chain(plan.awaited_topic().filter(|_| grants.is_empty()).map(|topic| format!("the topic `{topic}`")));
         self.because(Outcome::Waiting, format!("for {}", itertools::join(awaited, ", and ")))
     }
 
@@ -136,9 +181,10 @@ impl Ending {
     }
 
     pub fn name(&self) -> String {
-        match &self.environment {
-            Some(environment) => format!("{} in {environment}", self.app),
-            None => self.app.clone(),
+        let place = self.environment.as_ref().map(|environment| format!(" in {environment}")).unwrap_or_default();
+        match &self.subject {
+            Subject::App(app) => format!("{app}{place}"),
+            Subject::Topic(topic) => format!("topic {topic}{place}"),
         }
     }
 
@@ -149,6 +195,7 @@ impl Ending {
     /// `flinkform COMMAND` for this deployment alone.
     pub(super) fn command(&self, command: &str) -> String {
         let environment = self.environment.as_ref().map(|name| format!(" --env {name}")).unwrap_or_default();
-        format!("flinkform {command} --app {}{environment}", self.app)
+        let app = self.app().map(|name| format!(" --app {name}")).unwrap_or_default();
+        format!("flinkform {command}{app}{environment}")
     }
 }

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use super::Trouble;
 use super::retry::{PATIENCE, write_once};
-use crate::platform::{self, Application, ApplicationFields, Client, Cluster, Deployment, Grant, GrantStatus};
+use crate::platform::{
+    self, Application, ApplicationFields, Client, Cluster, Deployment, ErrorKind, Grant, GrantStatus, Topic,
+};
 use crate::reconcile::plan::GrantPlan;
 
 /// What was created can take this long to show in a search.
 const VISIBILITY_LAG: Duration = Duration::from_secs(2);
 
-async fn create_once(
+pub(super) async fn create_once(
     create: impl AsyncFn() -> platform::Result<()>,
     exists: impl AsyncFn() -> platform::Result<bool>,
 ) -> Result<(), Trouble> {
@@ -22,7 +24,10 @@ async fn create_once(
     }
 }
 
-async fn appearing<T>(what: &str, find: impl AsyncFn() -> platform::Result<Option<T>>) -> Result<T, Trouble> {
+pub(super) async fn appearing<T>(
+    what: &str,
+    find: impl AsyncFn() -> platform::Result<Option<T>>,
+) -> Result<T, Trouble> {
     let found = super::retry::poll(PATIENCE, async || Ok(find().await?)).await?;
     found.ok_or_else(|| Trouble::Unfit(format!("the platform accepted the {what}, and does not show it")))
 }
@@ -42,7 +47,7 @@ pub async fn update_application(client: &Client, uid: &str, fields: &Application
     // An update sends every field, so each try starts from what is there now. Sending the same twice does no harm.
     let update = async || match client.application(uid).await? {
         Some(current) => client.update_application(&current, fields).await,
-        None => Err(platform::Error::new(platform::ErrorKind::Gone, "somebody else deleted it meanwhile")),
+        None => Err(platform::Error::new(ErrorKind::Gone, "somebody else deleted it meanwhile")),
     };
     write_once(PATIENCE, Duration::from_millis(200), update, async || Ok(false)).await
 }
@@ -89,12 +94,38 @@ impl ApplicationInEnvironment<'_> {
         // Any other status than the plan saw is somebody's decision, and a request would undo it.
         let is_decided =
             async || Ok(self.grant_status(grant).await?.is_some_and(|status| Some(status) != grant.status));
+        let topic_uid = &self.uid_of(&grant.topic).await?;
         create_once(
-            async || self.client.request_grant(self.application, self.environment, &grant.topic.uid, grant.role).await,
+            async || self.client.request_grant(self.application, self.environment, topic_uid, grant.role).await,
             is_decided,
         )
         .await?;
         appearing("grant", async || Ok(is_decided().await?.then_some(()))).await
+    }
+
+    /// A topic that this run has created had no uid when the plan was made.
+    async fn uid_of(self, topic: &Topic) -> Result<String, Trouble> {
+        if topic.exists() {
+            return Ok(topic.uid.clone());
+        }
+        Ok(appearing("topic", async || self.client.topic_definition(&topic.name).await).await?.uid)
+    }
+
+    /// Where the account may not, the grant stays pending.
+    pub async fn approve(self, wanted: &GrantPlan) -> Result<(), Trouble> {
+        let pending = async || {
+            let grants = self.client.grants(self.environment, Some(self.application)).await?;
+            platform::Result::Ok(
+                find_among(&grants, wanted).filter(|grant| grant.status == GrantStatus::Pending).cloned(),
+            )
+        };
+        let Some(grant) = pending().await? else { return Ok(()) };
+        let approve = async || self.client.approve_if_offered(&grant.uid).await;
+        match write_once(PATIENCE, Duration::from_millis(200), approve, async || Ok(pending().await?.is_none())).await {
+            // Somebody else has decided on it meanwhile, or the account may not after all.
+            Err(Trouble::Platform(error)) if matches!(error.kind, ErrorKind::Refused | ErrorKind::Forbidden) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// The grants that still wait for approval.
@@ -142,5 +173,9 @@ impl ApplicationInEnvironment<'_> {
 }
 
 fn status_among(grants: &[Grant], wanted: &GrantPlan) -> Option<GrantStatus> {
-    Grant::find(grants, wanted.role, |topic| topic.uid == wanted.topic.uid).map(|grant| grant.status)
+    find_among(grants, wanted).map(|grant| grant.status)
+}
+
+fn find_among<'a>(grants: &'a [Grant], wanted: &GrantPlan) -> Option<&'a Grant> {
+    Grant::find(grants, wanted.role, |topic| topic.uid == wanted.topic.uid || topic.name == wanted.topic.name)
 }

@@ -5,7 +5,7 @@
 
 use super::job::DeployedJob;
 use super::rollout::Rollout;
-use super::{Ending, Outcome, Trouble};
+use super::{Ending, Event, Outcome, Trouble};
 use crate::base::text::random_hex;
 use crate::platform::{ErrorKind, JobConfig, Phase, Status};
 use crate::reconcile::plan::{Action, DiscardConsent, FallbackJob, FallbackScript, Step};
@@ -209,10 +209,27 @@ impl Rollout<'_> {
         }
         self.stop().await?;
         if !is_in_place {
-            self.save(config).await?;
+            self.save_as_stamped(config).await?;
         }
         self.bring_up().await?;
         self.settle().await
+    }
+
+    /// An old script may not fit the tables that the new schemas of the project's topics would give it.
+    async fn save_as_stamped(&mut self, config: JobConfig) -> Result<(), Trouble> {
+        let stamp = Stamp::find(&config.sql, &self.job()?.uid).filter(|_| config.generate_tables);
+        let applier = self.applier;
+        let loan = applier.pins.lend(applier.client, self.plan, &stamp.unwrap_or_default().schemas).await;
+        let saved = self.save(config).await;
+        if let Some(loan) = loan {
+            for (topic, trouble) in loan.give_back().await {
+                let environment = &self.plan.environment;
+                (applier.listener)(Event::Warning(&format!(
+                    "the topic {topic} in {environment} got its old schema for a rollback, and keeps it until the next apply: {trouble}"
+                )));
+            }
+        }
+        saved
     }
 
     fn with_stamp(&mut self, stamp: Stamp, config: &JobConfig) -> Result<JobConfig, Trouble> {
@@ -264,7 +281,7 @@ impl Rollout<'_> {
         }
         self.announce("put back what it had");
         self.stop().await?;
-        self.save(config).await?;
+        self.save_as_stamped(config).await?;
         if live.status().phase() == Phase::Up {
             self.job()?.bring_up().await?;
         }

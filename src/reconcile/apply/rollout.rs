@@ -6,6 +6,7 @@ use tokio::sync::SemaphorePermit;
 use tokio::time::Instant;
 
 use super::job::DeployedJob;
+use super::pins::Versions;
 use super::prepare::ApplicationInEnvironment;
 use super::{Applier, Ending, Event, Outcome, Trouble};
 use crate::base::text::random_hex;
@@ -162,7 +163,7 @@ impl<'a> Rollout<'a> {
     async fn pending_grants(&self) -> Result<Vec<GrantPlan>, Trouble> {
         let as_planned = async || {
             let pending = self.place.pending(&self.plan.grants).await?;
-            Ok(pending.iter().all(|grant| grant.awaited).then_some(pending))
+            Ok(pending.iter().all(|grant| grant.awaited || grant.approve).then_some(pending))
         };
         match super::retry::poll(Duration::from_secs(10), as_planned).await? {
             Some(pending) => Ok(pending),
@@ -184,15 +185,20 @@ impl<'a> Rollout<'a> {
                 for grant in self.plan.grants.iter().filter(|grant| grant.request) {
                     self.place.request(grant).await?;
                 }
+                for grant in self.plan.grants.iter().filter(|grant| grant.approve) {
+                    self.place.approve(grant).await?;
+                }
                 Ok(())
             }
             Step::Deployment => self.create(cluster_id).await,
             Step::Stop => self.stop().await,
             Step::Save(lineage) => {
-                let config = self.stamped(lineage)?;
+                let pinned = self.applier.pins.for_save().await;
+                let config = self.stamped(lineage, &pinned)?;
                 self.save(config).await
             }
             Step::Resize => {
+                let _pinned = self.applier.pins.for_save().await;
                 let config = JobConfig { size: self.target()?.size.clone(), ..self.job()?.config.clone() };
                 self.save(config).await
             }
@@ -225,7 +231,7 @@ impl<'a> Rollout<'a> {
         self.plan.target.as_ref().ok_or_else(|| Trouble::Unfit("it is not in the repository".to_owned()))
     }
 
-    fn stamped(&mut self, lineage: Lineage) -> Result<JobConfig, Trouble> {
+    fn stamped(&mut self, lineage: Lineage, pinned: &Versions) -> Result<JobConfig, Trouble> {
         let target = self.target()?;
         let mut stamp = Stamp {
             deployment: self.job()?.uid.clone(),
@@ -234,6 +240,9 @@ impl<'a> Rollout<'a> {
             pending_reset: lineage == Lineage::AboutToEnd,
             ..target.stamp.clone()
         };
+        if target.generate_tables {
+            stamp.schemas.extend(pinned.of_job(self.plan));
+        }
         if lineage == Lineage::New {
             stamp.lineage = random_hex(8);
             stamp.previous = stamp.previous.map(|previous| Version { is_before_reset: true, ..previous });

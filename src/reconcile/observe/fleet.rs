@@ -10,6 +10,7 @@ use super::grants::Grants;
 use super::inventory::{ReadApp, ReadJob};
 use super::memo::Memo;
 use super::readiness::Lookups;
+use super::topics::ObservedTopics;
 use super::{Depth, Detail, Inventory, Live, Namesakes, Observed, ObservedApp, Readiness, Reading, Site, Source};
 use crate::platform::{Application, ApplicationFields, Client, ErrorKind, GrantStatus, Group, Result};
 use crate::project::{DesiredApp, DesiredDeployment, Project};
@@ -20,13 +21,19 @@ use crate::sql::{self, Role};
 /// Applications completed at once. Many wait for a read that they share.
 const IN_FLIGHT: usize = 64;
 
+/// What is read of the platform besides the applications.
+pub struct Surroundings<'a> {
+    pub site: Site,
+    pub topics: ObservedTopics,
+    pub grants: Grants<'a>,
+}
+
 pub async fn observe(
     client: &Client,
     project: &Project,
     desired: &[DesiredApp],
     reading: Reading,
-    site: Site,
-    grants: Grants<'_>,
+    Surroundings { site, topics, grants }: Surroundings<'_>,
     Inventory { now, selection, listed, applications }: Inventory,
 ) -> Result<Observed> {
     let observer = Observer {
@@ -37,7 +44,7 @@ pub async fn observe(
         site: &site,
         any_application: listed.first(),
         grants,
-        lookups: Lookups::new(client),
+        lookups: Lookups::new(client, &topics),
     };
     let desired = if reading.depth == Depth::Jobs { &[] } else { desired };
     let wanted: HashMap<&str, &DesiredApp> = desired.iter().map(|app| (app.app.short_name(), app)).collect();
@@ -67,6 +74,7 @@ pub async fn observe(
         selection,
         namesakes: Namesakes::among(applications.values().flatten().flat_map(|app| &app.application).chain(&listed)),
         site,
+        topics,
         applications,
         unread_writers,
     })

@@ -10,17 +10,19 @@ mod namesakes;
 mod outage;
 mod readiness;
 mod site;
+pub mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use self::fleet::observe;
+pub use self::fleet::{Surroundings, observe};
 pub use self::grants::Grants;
 pub use self::inventory::{DroppedJobs, Inventory};
 pub use self::namesakes::Namesakes;
 pub use self::readiness::{is_elsewhere, schemas};
 pub use self::site::Site;
+use self::topics::ObservedTopics;
 use crate::base::text::digest;
 use crate::platform::{
     self, Application, Cluster, Deployment, Grant, GrantStatus, Group, Health, JobConfig, Status, Topic,
@@ -55,6 +57,8 @@ pub struct Observed {
     pub site: Site,
     /// By short name: the selected applications, and those on the platform that may be ours.
     pub applications: BTreeMap<String, platform::Result<ObservedApp>>,
+    /// The project's own, as far as the command is about them.
+    pub topics: ObservedTopics,
     /// Among the applications that were read or listed.
     pub namesakes: Namesakes,
     /// By environment and topic, a writer that is not in the repository and could not be read just now.
@@ -63,6 +67,15 @@ pub struct Observed {
     pub selection: Selection,
     /// The groups that the manifests name. An error holds the names that do exist.
     pub groups: BTreeMap<String, Result<Group, Arc<[String]>>>,
+}
+
+impl Observed {
+    /// For a plan that is about no application.
+    pub fn of_topics_alone(site: Site, topics: ObservedTopics, selection: Selection, now: u64) -> Self {
+        let (applications, unread_writers, groups) = Default::default();
+        let namesakes = Namesakes::among(std::iter::empty());
+        Self { now, source: Source::Platform, site, applications, topics, namesakes, unread_writers, selection, groups }
+    }
 }
 
 pub enum Source {
@@ -186,15 +199,28 @@ pub struct Readiness {
     pub unused_grants: Vec<Grant>,
     /// For a new application, these are another application's, so only their names count.
     pub clusters: Option<Arc<[Cluster]>>,
-    /// The job's topics as they are now.
+    /// The job's topics as a save will find them: as they are now, or as the project declares them.
     pub catalog: Option<Catalog>,
-    /// The same, with the schema versions that the stamp names.
+    /// The same as the last save found them, if they differ.
     pub stamped_catalog: Option<Catalog>,
+    /// Those of them that the project declares and owns.
+    pub own_topics: BTreeSet<String>,
     /// Since 1970, for a job that is down and whose log says when it went down.
     pub down_since: Option<Duration>,
 }
 
 impl Readiness {
+    /// What a rollback would generate tables from. For that save, it gives the project's own topics their old schemas.
+    pub fn catalog_of_rollback(&self) -> Option<Catalog> {
+        let mut topics = self.catalog.as_ref()?.topics().clone();
+        for (name, stamped) in self.stamped_catalog.as_ref()?.topics() {
+            if let Some(present) = topics.get_mut(name).filter(|_| self.own_topics.contains(name)) {
+                Arc::make_mut(present).avro.clone_from(&stamped.avro);
+            }
+        }
+        Some(Catalog::new(topics))
+    }
+
     /// By topic, the versions that a save would generate tables from.
     pub fn schema_versions(&self, generate_tables: bool) -> BTreeMap<String, String> {
         if !generate_tables {
@@ -210,6 +236,8 @@ pub struct Access {
     pub need: Need,
     pub topic: Result<Topic, TopicProblem>,
     pub grant: Option<GrantStatus>,
+    /// Whether the platform offers this account to approve that grant.
+    pub can_be_approved: bool,
 }
 
 #[derive(Debug, Clone)]

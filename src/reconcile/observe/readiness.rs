@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::memo::Memo;
 use super::outage::first_sign_after_last_checkpoint;
+use super::topics::ObservedTopics;
 use super::{Access, Live, Readiness, TopicProblem};
 use crate::base::text::nearest;
 use crate::platform::{
@@ -22,6 +23,7 @@ const LOG_PATIENCE: Duration = Duration::from_secs(5);
 /// Reads that applications share.
 pub struct Lookups<'a> {
     client: &'a Client,
+    declared: &'a ObservedTopics,
     topics: Memo<String, Result<Option<Topic>>>,
     topic_names: Memo<String, Result<Arc<[String]>>>,
     configs: Memo<(String, String), Result<Option<TopicConfig>>>,
@@ -30,9 +32,10 @@ pub struct Lookups<'a> {
 }
 
 impl<'a> Lookups<'a> {
-    pub fn new(client: &'a Client) -> Self {
+    pub fn new(client: &'a Client, declared: &'a ObservedTopics) -> Self {
         Self {
             client,
+            declared,
             topics: Memo::default(),
             topic_names: Memo::default(),
             configs: Memo::default(),
@@ -51,14 +54,16 @@ impl<'a> Lookups<'a> {
         live: Option<&Live>,
         grants: Vec<Grant>,
     ) -> Result<Readiness> {
-        let access = try_join_all(wanted.needs.iter().map(|need| self.access(need, environment, &grants))).await?;
+        let access =
+            try_join_all(wanted.needs.iter().map(|need| self.access(need, wanted, environment, &grants))).await?;
         let is_needed = |grant: &Grant| {
             wanted.needs.iter().any(|need| need.role == grant.role && need.topic.matches(&grant.topic.name))
         };
         let unused_grants =
             grants.iter().filter(|grant| grant.status == GrantStatus::Approved && !is_needed(grant)).cloned().collect();
         let clusters = self.clusters(wanted, environment, application, any_application, live).await?;
-        Ok(Readiness { access, unused_grants, clusters, ..Readiness::default() })
+        let own_topics = self.declared.owned_among(&wanted.needs, &wanted.environment);
+        Ok(Readiness { access, unused_grants, clusters, own_topics, ..Readiness::default() })
     }
 
     /// Adds what it takes to save or start the job.
@@ -77,10 +82,13 @@ impl<'a> Lookups<'a> {
         };
         let granted = readiness.unused_grants.iter().map(|grant| &grant.topic);
         let topics = readiness.access.iter().flat_map(|access| &access.topic).chain(granted);
-        let schemas = try_join_all(topics.map(|topic| self.schema(topic, environment))).await?;
-        let catalog = Catalog::new(schemas.into_iter().flatten().collect());
-        readiness.stamped_catalog = self.stamped_catalog(&catalog, live).await?;
-        readiness.catalog = Some(catalog);
+        let existing = topics.clone().filter(|topic| topic.exists());
+        let schemas = try_join_all(existing.map(|topic| self.schema(topic, environment))).await?;
+        let present: Topics = schemas.into_iter().flatten().collect();
+        let catalog = self.declared.laid_over(present.clone(), topics, &wanted.environment);
+        let stamped = self.as_stamped(present, live).await?;
+        readiness.stamped_catalog = (stamped != catalog).then(|| Catalog::new(stamped));
+        readiness.catalog = Some(Catalog::new(catalog));
         let is_down = |live: &&Live| live.status().phase() != Phase::Undeployed && !live.health.is_running_well();
         if let Some(live) = live.filter(is_down)
             && may_start_at_timestamp(&wanted.script.text)
@@ -94,16 +102,23 @@ impl<'a> Lookups<'a> {
         Ok(readiness)
     }
 
-    async fn access(&self, need: &Need, environment: &Environment, grants: &[Grant]) -> Result<Access> {
-        let (topic, grant) = match Grant::find(grants, need.role, |topic| need.topic.matches(&topic.name)) {
-            Some(grant) if grant.status == GrantStatus::Approved => (Ok(grant.topic.clone()), Some(grant.status)),
+    async fn access(
+        &self,
+        need: &Need,
+        wanted: &DesiredDeployment,
+        environment: &Environment,
+        grants: &[Grant],
+    ) -> Result<Access> {
+        let grant = Grant::find(grants, need.role, |topic| need.topic.matches(&topic.name));
+        let topic = match (self.declared.topic_for(need, &wanted.environment), grant) {
+            (_, Some(grant)) if grant.status == GrantStatus::Approved => Ok(grant.topic.clone()),
+            (Some(declared), _) => Ok(declared),
             // A grant does not always name the topic's owner, who is the one to wait for.
-            Some(grant) => {
-                (Ok(self.topic(&grant.topic.name).await?.unwrap_or_else(|| grant.topic.clone())), Some(grant.status))
-            }
-            None => (self.resolve(&need.topic, environment).await?, None),
+            (None, Some(grant)) => Ok(self.topic(&grant.topic.name).await?.unwrap_or_else(|| grant.topic.clone())),
+            (None, None) => self.resolve(&need.topic, environment).await?,
         };
-        Ok(Access { need: need.clone(), topic, grant })
+        let can_be_approved = grant.is_some_and(|grant| grant.can_be_approved);
+        Ok(Access { need: need.clone(), topic, grant: grant.map(|grant| grant.status), can_be_approved })
     }
 
     async fn resolve(
@@ -166,16 +181,15 @@ impl<'a> Lookups<'a> {
         }
     }
 
-    /// `None` if no schema has a new version since the last save.
-    async fn stamped_catalog(&self, current: &Catalog, live: Option<&Live>) -> Result<Option<Catalog>> {
-        let mut topics: Topics = current.topics().clone();
+    /// With the schema versions of the job's last save.
+    async fn as_stamped(&self, mut topics: Topics, live: Option<&Live>) -> Result<Topics> {
         for (name, version) in live.and_then(|live| live.stamp.as_ref()).iter().flat_map(|stamp| &stamp.schemas) {
             if let Some(schema) = topics.get_mut(name).filter(|schema| schema.version.as_ref() != Some(version)) {
                 let avro = self.client.schema_body(version).await?;
                 *schema = Arc::new(TopicSchema { version: Some(version.clone()), avro, ..TopicSchema::clone(schema) });
             }
         }
-        Ok((topics != *current.topics()).then(|| Catalog::new(topics)))
+        Ok(topics)
     }
 
     async fn clusters(
@@ -212,7 +226,8 @@ pub async fn schemas(
     environment: &Environment,
     topics: impl Iterator<Item = &TopicName>,
 ) -> Result<(Topics, Vec<String>)> {
-    let lookups = Lookups::new(client);
+    let undeclared = ObservedTopics::default();
+    let lookups = Lookups::new(client, &undeclared);
     let read = async |name: &TopicName| {
         let schema = match lookups.resolve(name, environment).await? {
             Ok(topic) => lookups.schema(&topic, environment).await?,

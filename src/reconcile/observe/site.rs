@@ -11,6 +11,8 @@ use crate::sql::naming::TopicPattern;
 
 #[derive(Debug, Clone, Default)]
 pub struct Site {
+    /// The Platform Manager's.
+    pub version: String,
     pub environments: BTreeMap<String, Environment>,
     /// Errors in `flinkform.yaml`, which block everything.
     pub diagnostics: Vec<Diagnostic>,
@@ -18,16 +20,16 @@ pub struct Site {
 
 impl Site {
     pub async fn read(client: &Client, project: &Project, selection: &Selection) -> platform::Result<Self> {
-        client.check_version().await?;
+        let version = client.check_version().await?;
         let selected = project.manifest.environments.keys().filter(|name| selection.has_environment(name));
         let found = try_join_all(selected.map(async |name| Ok((name, client.environment(name).await?)))).await?;
 
-        let mut site = Self::default();
+        let mut site = Self { version, ..Self::default() };
         for (name, environment) in found {
             let problem = match environment {
                 None => Diagnostic::new(Rule::UnknownEnvironment, format!("the platform has no environment `{name}`")),
                 Some(Environment { flink_enabled: Some(false), .. }) => {
-                    Diagnostic::new(Rule::NoCluster, format!("Flink is not enabled on the instance of `{name}`"))
+                    Diagnostic::new(Rule::NoCluster, format!("Flink is not enabled in `{name}`"))
                         .hint("ask a tenant administrator to enable it")
                 }
                 Some(environment) => {
@@ -38,6 +40,10 @@ impl Site {
             site.diagnostics.push(problem.at(project.document.key(&["environments", name])));
         }
         Ok(site)
+    }
+
+    pub fn can_keep_records_for_ever(&self) -> bool {
+        !self.version.starts_with("16.")
     }
 
     pub fn pattern(&self, environment: &str) -> Option<TopicPattern> {

@@ -4,17 +4,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::Workspace;
 use super::baseline::Baseline;
+use super::{Workspace, topics};
 use crate::base::diagnostic::{Diagnostic, has_errors};
-use crate::project::{self, DesiredApp, Project, Selection};
-use crate::reconcile::plan::{Action, DeploymentPlan, Draft};
+use crate::project::{self, DesiredApp, DesiredDeployment, Project, Selection};
+use crate::reconcile::observe::topics::TopicPlace;
+use crate::reconcile::plan::{Action, DeploymentPlan, Draft, TopicPlan};
 
 /// An application, and one of its environments or else its own fields.
 type Subject = (String, Option<String>);
 
 pub struct Changes {
     subjects: BTreeSet<Subject>,
+    pub topics: BTreeSet<TopicPlace>,
+    /// The applications that use one of those, whether or not they have changed themselves.
+    users_of_topics: BTreeSet<String>,
+    /// The topics that the base declares.
+    pub once_declared: Vec<TopicPlace>,
     pub doubts: Vec<Diagnostic>,
 }
 
@@ -28,19 +34,38 @@ impl Workspace {
         let baseline = Baseline::of(&self.at(&self.merge_base(base)?)?, project)?;
         let apps: BTreeSet<String> =
             touched(&baseline, project).filter(|name| selection.has_app(name)).map(str::to_owned).collect();
-        if apps.is_empty() {
-            return Ok(Changes { subjects: BTreeSet::new(), doubts: baseline.doubts });
+        let (earlier, desired) = if apps.is_empty() {
+            (Vec::new(), Vec::new())
+        } else {
+            let selection = Selection { apps, ..selection.clone() };
+            (baseline.desired(&selection), project::resolve(project, &selection, &project.known_topics))
+        };
+        let mut topics = topics::changed(baseline.project.as_ref(), project, selection);
+        if !selection.apps.is_empty() {
+            let of_selection = project::resolve(project, selection, &project.known_topics);
+            topics = &topics & &topics::selected(project, selection, &of_selection, &project.known_topics);
         }
-        let selection = Selection { apps, ..selection.clone() };
-        let then = fingerprints(&baseline.desired(&selection));
-        let desired = project::resolve(project, &selection, &project.known_topics);
-        let now = fingerprints(&desired);
+        let uses_changed_topic = |job: &DesiredDeployment| {
+            let mut here = topics.iter().filter(|(_, environment)| *environment == job.environment);
+            here.any(|(name, _)| job.needs.iter().any(|need| need.topic.matches(name)))
+        };
+        let users = desired.iter().filter(|app| app.deployments.iter().any(uses_changed_topic));
+        let users_of_topics = users.map(|app| app.app.short_name().to_owned()).collect();
+        let once_declared = baseline.project.iter().flat_map(|then| topics::declared_places(&then.topics)).collect();
+
+        let (then, now) = (fingerprints(&earlier), fingerprints(&desired));
         let changed = now.keys().chain(then.keys()).filter(|subject| now.get(subject) != then.get(subject)).cloned();
         let broken = desired
             .iter()
             .filter(|app| has_errors(app.diagnostics()))
             .map(|app| (app.app.short_name().to_owned(), None));
-        Ok(Changes { subjects: changed.chain(broken).collect(), doubts: baseline.doubts })
+        Ok(Changes {
+            subjects: changed.chain(broken).collect(),
+            topics,
+            users_of_topics,
+            once_declared,
+            doubts: baseline.doubts,
+        })
     }
 }
 
@@ -99,7 +124,7 @@ fn fingerprints(desired: &[DesiredApp]) -> BTreeMap<Subject, String> {
 
 impl Changes {
     pub fn apps(&self) -> BTreeSet<String> {
-        self.subjects.iter().map(|(app, _)| app.clone()).collect()
+        self.subjects.iter().map(|(app, _)| app).chain(&self.users_of_topics).cloned().collect()
     }
 
     /// Takes out of `plan` what Git has not changed, and counts it. A job that a cut run left down stays in.
@@ -123,5 +148,7 @@ impl Changes {
                 plan.left_out += 1;
             }
         }
+        let is_changed = |topic: &TopicPlan| self.topics.contains(&(topic.topic.clone(), topic.environment.clone()));
+        plan.left_out += plan.leave_out_topics(is_changed, |_| {});
     }
 }

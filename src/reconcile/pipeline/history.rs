@@ -15,6 +15,7 @@ use crate::reconcile::observe::{Live, Observed};
 use crate::reconcile::plan::{self, Declared, DeploymentHistory, GitHistory, MainBranch, PreviousJob};
 use crate::reconcile::receipt::Mark;
 use crate::reconcile::stamp::Version;
+use crate::reconcile::topic_note::TopicNote;
 use crate::sql::{self, Catalog, JobScript, Verdict};
 
 /// How many commits back anything is looked for.
@@ -102,6 +103,14 @@ impl Workspace {
                 if relation(commit) == Relation::Descendant {
                     relations.insert(commit.clone(), Relation::Descendant);
                 }
+            }
+        }
+        let definitions = observed.topics.iter().filter_map(|(_, _, found)| found?.as_ref().ok()?.definition.as_ref());
+        for (_, note) in
+            definitions.flat_map(TopicNote::all_on).filter(|(_, note)| note.project == project.manifest.project)
+        {
+            if let Some(commit) = note.commit.filter(|commit| relation(commit) == Relation::Descendant) {
+                relations.insert(commit, Relation::Descendant);
             }
         }
         relations

@@ -5,11 +5,15 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Restrictions, Scripts, Workspace, check_apps, check_environments, impact, repeats};
-use crate::base::diagnostic::{self, Rejected, Rule};
+use super::changes::Changes;
+use super::{Restrictions, Scripts, Workspace, check_apps, check_environments, impact, repeats, topics};
+use crate::base::diagnostic::{self, Diagnostic, Rejected, Rule};
 use crate::platform::{self, Client, ErrorKind, Operation};
 use crate::project::{self, Commit, DesiredApp, DesiredDeployment, KnownTopics, Project, Selection};
-use crate::reconcile::observe::{self, Depth, Detail, DroppedJobs, Grants, Inventory, Observed, Reading, Site};
+use crate::reconcile::observe::topics::{ObservedTopics, TopicPlace};
+use crate::reconcile::observe::{
+    self, Depth, Detail, DroppedJobs, Grants, Inventory, Observed, Reading, Site, Surroundings,
+};
 use crate::reconcile::plan::saved::Request;
 use crate::reconcile::plan::{self, Command, Draft, GitHistory, Inputs, Overrides, Plan};
 
@@ -24,6 +28,14 @@ pub struct Survey {
     pub commit: Option<Commit>,
     history: GitHistory,
     folder: String,
+}
+
+/// What a survey is about.
+struct Scope<'a> {
+    selection: &'a Selection,
+    dropped_jobs: DroppedJobs,
+    /// Besides those of the selection.
+    further_topics: BTreeSet<TopicPlace>,
 }
 
 impl Survey {
@@ -70,19 +82,15 @@ impl Workspace {
             None => request.selection.clone(),
         };
         let doubts = changes.iter().flat_map(|changes| &changes.doubts).cloned();
-        if changes.is_some() && selection.apps.is_empty() {
+        if let Some(changes) = changes.as_ref().filter(|_| selection.apps.is_empty()) {
             check_apps(&project, &request.selection, |_| false)?;
-            return Ok(Draft {
-                project: project.manifest.project,
-                commit: self.commit.clone(),
-                diagnostics: project.strays.into_iter().chain(doubts).collect(),
-                ..Draft::default()
-            });
+            return self.draft_without_jobs(client, &project, changes, request, now).await;
         }
 
         let dropped_jobs = if request.overrides.prune { DroppedJobs::ByReceiptToo } else { DroppedJobs::ByStamp };
-        let survey =
-            self.read_platform(project, reading(Depth::Changes), dropped_jobs, client, &selection, now).await?;
+        let further_topics = changes.as_ref().map(|changes| changes.topics.clone()).unwrap_or_default();
+        let scope = Scope { selection: &selection, dropped_jobs, further_topics };
+        let survey = self.read_platform(project, reading(Depth::Changes), scope, client, now).await?;
         if changes.is_none() {
             survey.check_apps(&selection)?;
         }
@@ -93,6 +101,12 @@ impl Workspace {
         };
         let mut plan = self.draft_judged_by(request.judge, survey.inputs(request.overrides), narrow).await;
         plan.diagnostics.extend(doubts);
+        let once_declared = match &changes {
+            Some(changes) => changes.once_declared.clone(),
+            None if selection.apps.is_empty() => self.once_declared(client, &survey, &mut plan).await,
+            None => Vec::new(),
+        };
+        topics::add_dropped(&mut plan, &survey.project, &request.selection, once_declared);
         diagnostic::tidy(&mut plan.diagnostics);
         self.add_earlier_environments(&mut plan, &survey, client).await;
         self.add_source_edits(&mut plan, &survey);
@@ -100,6 +114,51 @@ impl Workspace {
         impact::add(&mut plan, &survey.project, &selection, &survey.desired, &survey.known_topics);
         repeats::add_other_applications(&mut plan, &survey.observed, client).await;
         Ok(plan)
+    }
+
+    /// For `--base`, where Git has changed no application. Unless it has changed a topic, nothing is read.
+    async fn draft_without_jobs(
+        &self,
+        client: &Client,
+        project: &Project,
+        changes: &Changes,
+        request: &Request,
+        now: u64,
+    ) -> anyhow::Result<Draft> {
+        let mut site = Site::default();
+        if !changes.topics.is_empty() {
+            site = Site::read(client, project, &request.selection).await?;
+        }
+        if !site.diagnostics.is_empty() {
+            return Err(Rejected(site.diagnostics).into());
+        }
+        let topics = ObservedTopics::read(client, &site, topics::wishes_at(project, changes.topics.clone())).await;
+        let observed = Observed::of_topics_alone(site, topics, request.selection.clone(), now);
+        let mut draft = plan::plan(Inputs {
+            project,
+            commit: self.commit.as_ref(),
+            desired: &[],
+            observed: &observed,
+            history: &self.git_history(project, &[], &observed, &project.known_topics),
+            folder: &self.folder,
+            overrides: Overrides { prune: false, ..request.overrides },
+            rehearsals: None,
+        });
+        draft.diagnostics.extend(changes.doubts.iter().cloned());
+        topics::add_dropped(&mut draft, project, &request.selection, changes.once_declared.clone());
+        diagnostic::tidy(&mut draft.diagnostics);
+        Ok(draft)
+    }
+
+    async fn once_declared(&self, client: &Client, survey: &Survey, draft: &mut Draft) -> Vec<TopicPlace> {
+        let noted = topics::noted_places(client, &survey.project, &survey.observed).await.unwrap_or_else(|error| {
+            let message = format!("it could not be read whether the repository has dropped a topic: {error}");
+            draft
+                .diagnostics
+                .push(Diagnostic::new(Rule::DroppedTopic, message).hint("run again once the platform answers"));
+            Vec::new()
+        });
+        [noted, self.places_before_last_change()].concat()
     }
 
     /// A discard waits for the earlier environments also where `--env` leaves them out, so those are planned too.
@@ -194,7 +253,8 @@ impl Workspace {
     ) -> anyhow::Result<Survey> {
         let project = self.load()?;
         check_environments(&project, selection)?;
-        let survey = self.read_platform(project, reading, dropped_jobs, client, selection, now).await?;
+        let scope = Scope { selection, dropped_jobs, further_topics: BTreeSet::new() };
+        let survey = self.read_platform(project, reading, scope, client, now).await?;
         survey.check_apps(selection)?;
         Ok(survey)
     }
@@ -203,9 +263,8 @@ impl Workspace {
         &self,
         project: Project,
         reading: Reading,
-        dropped_jobs: DroppedJobs,
+        Scope { selection, dropped_jobs, mut further_topics }: Scope<'_>,
         client: &Client,
-        selection: &Selection,
         now: u64,
     ) -> anyhow::Result<Survey> {
         let project = Arc::new(project);
@@ -213,13 +272,19 @@ impl Workspace {
             let site = Site::read(client, &project, selection).await?;
             let grants = Grants::read(client, &site, selection, reading.depth);
             let (scripts, grants) = tokio::join!(Scripts::at(&site, &project, selection), grants);
-            anyhow::Ok((scripts?, grants?, site))
+            let (scripts, grants) = (scripts?, grants?);
+            // An action by hand goes by the topics as they are.
+            if reading.depth == Depth::Changes {
+                further_topics.extend(topics::selected(&project, selection, &scripts.desired, &scripts.known_topics));
+            }
+            let topics = ObservedTopics::read(client, &site, topics::wishes_at(&project, further_topics)).await;
+            anyhow::Ok((scripts, Surroundings { site, topics, grants }))
         };
         // A wrong URL or environment is the better message, so the inventory's error waits its turn.
         let inventory = async { Ok(Inventory::read(client, &project, selection, dropped_jobs, now).await) };
-        let ((Scripts { known_topics, desired: rendered }, grants, site), inventory) =
+        let ((Scripts { known_topics, desired: rendered }, surroundings), inventory) =
             tokio::try_join!(biased; scripts_and_grants, inventory)?;
-        let observed = observe::observe(client, &project, &rendered, reading, site, grants, inventory?).await?;
+        let observed = observe::observe(client, &project, &rendered, reading, surroundings, inventory?).await?;
         let desired = checked_against_platform(rendered, &project, &observed, &known_topics);
         let history = self.git_history(&project, &desired, &observed, &known_topics);
         let (commit, folder) = (self.commit.clone(), self.folder.clone());

@@ -8,10 +8,13 @@ mod history;
 mod impact;
 mod live;
 mod offline;
+mod offline_topics;
 mod rehearsals;
 mod repeats;
 mod restrictions;
+pub mod schema_changes;
 mod scripts;
+mod topics;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -29,7 +32,7 @@ use crate::local::flink::suite;
 use crate::project::git::Git;
 use crate::project::tree::Folder;
 use crate::project::{
-    self, Commit, DesiredApp, DesiredDeployment, History, NoHistory, Overlay, Project, Selection, Tree,
+    self, Commit, DesiredApp, DesiredDeployment, History, NoHistory, Overlay, Project, Selection, TopicWish, Tree,
 };
 
 /// A project's files at one moment, and the history that they are part of.
@@ -115,6 +118,13 @@ impl Workspace {
         let (project, desired) = self.desired(selection)?;
         let mut diagnostics = project.strays.clone();
         diagnostics.extend(desired.iter().flat_map(DesiredApp::diagnostics).cloned());
+        for (_, wish) in
+            topics::wishes_at(&project, topics::selected(&project, selection, &desired, &project.known_topics))
+        {
+            if let TopicWish::Broken(mistake) = wish {
+                diagnostics.push(mistake);
+            }
+        }
         let scripts = desired.iter().flat_map(|app| &app.deployments).map(|wanted| &*wanted.script);
         diagnostics.extend(project::unchecked_columns(&project, scripts));
         diagnostics.extend(self.mistakes_in_tests(&project, &desired, selection));

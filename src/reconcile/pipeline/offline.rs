@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::baseline::Baseline;
-use super::{Workspace, by_name, check_apps, check_environments, edits, impact};
+use super::{Workspace, by_name, check_apps, check_environments, edits, impact, offline_topics, topics};
 use crate::base::diagnostic;
 use crate::platform::{
     Application, ApplicationFields, Cluster, Deployment, GrantStatus, Group, Health, JobConfig, Status, Topic,
@@ -50,6 +50,8 @@ impl Workspace {
             // Only the whole script shows what `startFrom` adds.
             then.made_from(baseline.project.as_ref()?, then.source()).filter(|_| then.start == wanted.start)
         });
+        let once_declared = baseline.project.iter().flat_map(|then| topics::declared_places(&then.topics));
+        topics::add_dropped(&mut plan, &project, selection, once_declared.collect());
         plan.diagnostics.extend(baseline.doubts);
         diagnostic::tidy(&mut plan.diagnostics);
         plan.offline = true;
@@ -75,11 +77,14 @@ fn as_deployed(
         };
         applications.insert(app.short_name().to_owned(), observed);
     }
+    let wishes = topics::wishes_at(project, topics::selected(project, selection, desired, &project.known_topics));
+    let topics = offline_topics::as_applied(baseline.project.as_ref(), wishes);
     for wanted in desired.iter().flat_map(|app| &app.deployments) {
         let (name, environment) = (wanted.app.short_name(), wanted.environment.as_str());
         let catalogs = [&baseline.known_topics, &project.known_topics]
             .map(|all| all.get(environment).map_or(Catalog::empty(), |known| &known.catalog));
         let readiness = readiness(before.get(&(name, environment)).copied(), wanted, catalogs);
+        let readiness = Readiness { own_topics: topics.owned_among(&wanted.needs, environment), ..readiness };
         applications.entry(name.to_owned()).or_default().readiness.insert(environment.to_owned(), readiness);
     }
 
@@ -92,9 +97,15 @@ fn as_deployed(
         .flat_map(|then| [&then.manifest().discard_state, &then.manifest().try_resume])
         .flatten()
         .cloned();
+    let mut tokens: BTreeSet<String> = tokens.collect();
+    for topic in baseline.project.iter().flat_map(|then| then.topics.valid()) {
+        let given = topic.manifest.environments.keys().flat_map(|environment| topic.tokens(environment));
+        tokens.extend(given.map(|(token, _)| token));
+    }
     Observed {
         now: u64::MAX,
-        source: Source::Revision { tokens: tokens.collect() },
+        source: Source::Revision { tokens },
+        topics,
         site: Site::default(),
         namesakes: Namesakes::among(applications.values().flat_map(|app| &app.application)),
         applications: applications.into_iter().map(|(name, app)| (name, Ok(app))).collect(),
@@ -104,7 +115,7 @@ fn as_deployed(
     }
 }
 
-fn group(name: &str) -> Group {
+pub(super) fn group(name: &str) -> Group {
     Group { uid: name.to_owned(), name: name.to_owned() }
 }
 
@@ -165,7 +176,12 @@ fn readiness(
     let access = wanted.needs.iter().map(|need| {
         let name = need.topic.as_written().to_owned();
         let grant = granted.contains(&key(need)).then_some(GrantStatus::Approved);
-        Access { need: need.clone(), topic: Ok(Topic { uid: name.clone(), name, owner: None }), grant }
+        Access {
+            need: need.clone(),
+            topic: Ok(Topic { uid: name.clone(), name, owner: None }),
+            grant,
+            can_be_approved: false,
+        }
     });
     let cluster = |name: &String| Cluster { id: name.clone(), name: name.clone(), ineligible: None };
     let names = |wanted: &String| {
@@ -182,6 +198,7 @@ fn readiness(
         clusters: wanted.cluster.as_ref().map(names),
         catalog: Some(catalog.clone()),
         stamped_catalog: has_changed.then(|| old_catalog.clone()),
+        own_topics: BTreeSet::new(),
         down_since: None,
     }
 }

@@ -87,7 +87,7 @@ async fn add_to_plan(plan: &mut DeploymentPlan, observed: &Observed, client: &Cl
     let access = app.readiness.get(&plan.environment).into_iter().flat_map(|readiness| &readiness.access);
     let written: Vec<&Topic> =
         access.filter(|access| access.need.role == Role::Produce).flat_map(|access| &access.topic).collect();
-    for Topic { uid, name, .. } in written {
+    for Topic { uid, name, .. } in written.into_iter().filter(|topic| topic.exists()) {
         let Ok(grants) = client.grants_on_topic(&environment.uid, uid).await else {
             plan.reset_cost.push(format!("it could not be read who else has a grant on `{name}`"));
             continue;

@@ -37,7 +37,7 @@ impl Restrictions<'_> {
     pub(super) async fn apply_to(self, draft: &mut Draft) -> anyhow::Result<()> {
         if let Some((saved, platform)) = self.saved {
             // It was saved as a final plan, without what has to wait.
-            draft.hold_back_for_earlier_environments();
+            draft.put_in_order();
             saved.confine(draft, platform)?;
         }
         if let Some(source) = self.reviews

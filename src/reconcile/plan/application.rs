@@ -25,6 +25,7 @@ pub fn plan(inputs: Inputs, desired: &DesiredApp) -> (AppPlan, Vec<Diagnostic>) 
                 app: plan.app.clone(),
                 environment: wanted.environment.clone(),
                 blocked: Some(reason.clone()),
+                declared_topics: deployment::declared_topics(inputs, wanted),
                 trials: trials(inputs.project, wanted, |_| Some(SetbackKind::Unreadable)),
                 ..DeploymentPlan::default()
             };

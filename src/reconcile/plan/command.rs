@@ -21,12 +21,25 @@ impl Default for Command {
 impl Command {
     /// Without an environment, it is for those that were selected.
     pub fn narrowed_to(&self, app: &str, environment: Option<&str>) -> String {
+        self.line(Some(app), environment)
+    }
+
+    /// With the selection that it had.
+    pub fn repeated(&self) -> String {
+        self.line(None, None)
+    }
+
+    fn line(&self, app: Option<&str>, environment: Option<&str>) -> String {
         let (verb, request) = match self {
             Self::Apply(request) => ("apply", request),
             Self::Destroy => ("destroy", &Request::default()),
             Self::Operate(operation) => (operation.name(), &Request::default()),
         };
-        let mut line = format!("flinkform {verb} --app {app}");
+        let mut line = format!("flinkform {verb}");
+        match app {
+            Some(app) => line += &format!(" --app {app}"),
+            None => line.extend(request.selection.apps.iter().map(|name| format!(" --app {name}"))),
+        }
         match environment {
             Some(environment) => line += &format!(" --env {environment}"),
             None => line.extend(request.selection.environments.iter().map(|name| format!(" --env {name}"))),

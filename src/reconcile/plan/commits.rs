@@ -27,6 +27,12 @@ pub fn guard(inputs: Inputs, plan: &mut Draft) {
             format!("commit {} is already applied, and is newer than this one", short(commit)),
         )
     });
+    for topic in plan.topics.iter_mut().filter(|topic| topic.action != Action::None) {
+        if let Some(reason) = &newer {
+            topic.blocked = None;
+            topic.block(reason.clone());
+        }
+    }
     for app in &mut plan.applications {
         let changes = app.action != Action::None || app.deployments.iter().any(|plan| plan.action != Action::None);
         if changes && let Some(reason) = &newer {

@@ -7,12 +7,13 @@ use super::lifecycle::decision::Decision;
 use super::lifecycle::trials::trials;
 use super::replay::{FreshStart, Predecessor, Topics};
 use super::{
-    Action, Bookkeeping, DeploymentPlan, DiscardConsent, FieldChange, Inputs, Lineage, Step, Target, prerequisites,
+    Action, Bookkeeping, DeploymentPlan, DiscardConsent, FieldChange, Inputs, Lineage, Step, Target, TopicUse,
+    prerequisites,
 };
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text::digest;
-use crate::project::DesiredDeployment;
 use crate::project::manifest::RunState;
+use crate::project::{DesiredDeployment, Need};
 use crate::reconcile::observe::{Live, ObservedApp, Readiness, Source};
 use crate::reconcile::receipt::{self, Mark, Receipt};
 use crate::reconcile::stamp::{self, Stamp};
@@ -34,6 +35,7 @@ pub fn plan(
         live: shared.cloned(),
         target: Some(target(inputs, wanted, live, readiness)),
         bookkeeping: bookkeeping(inputs, wanted, live),
+        declared_topics: declared_topics(inputs, wanted),
         ..DeploymentPlan::default()
     };
     if let Some(notice) = wanted.awaited_promotion() {
@@ -73,6 +75,13 @@ pub fn plan(
         plan.steps.clear();
     }
     plan
+}
+
+pub fn declared_topics(inputs: Inputs, wanted: &DesiredDeployment) -> Vec<TopicUse> {
+    let topics = &inputs.observed.topics;
+    let used =
+        |need: &Need| Some(TopicUse { topic: topics.name_for(need, &wanted.environment)?.clone(), role: need.role });
+    wanted.needs.iter().filter_map(used).collect()
 }
 
 /// A deployment without SQL was left by a run that was cut short, and is finished.

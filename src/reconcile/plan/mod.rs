@@ -21,6 +21,7 @@ mod renames;
 mod replay;
 mod review;
 pub mod saved;
+mod topic;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -40,6 +41,7 @@ pub use self::order::{DiscardForEdit, Resource, Setback, SetbackKind, Trial};
 pub use self::removal::destruction;
 pub use self::replay::Replay;
 pub use self::review::Review;
+pub use self::topic::{DEFAULT_PARTITIONS, DEFAULT_RETENTION, Reach, TopicPlan, TopicStep, TopicTarget, TopicUse};
 use crate::base::diagnostic::{self, Diagnostic};
 use crate::project::{self, Commit, DesiredApp, Project};
 use crate::reconcile::observe::{Live, Observed, ObservedApp};
@@ -112,6 +114,7 @@ pub fn plan(inputs: Inputs) -> Draft {
     removal::add_orphans(inputs, &mut plan);
     renames::guard(inputs, &mut plan);
     plan.applications.retain(|app| inputs.observed.selection.has_app(&app.app));
+    topic::add(inputs, &mut plan);
     commits::guard(inputs, &mut plan);
     policy::guard(inputs, &mut plan);
     plan.applications.iter_mut().for_each(application::withhold_if_pointless);

@@ -1,11 +1,11 @@
 //! A plan: what will happen to each application and deployment, and why.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{After, Bookkeeping, Command, DiscardConsent, DiscardForEdit, Replay, Setback, Trial};
+use super::{After, Bookkeeping, Command, DiscardConsent, DiscardForEdit, Replay, Setback, TopicPlan, TopicUse, Trial};
 use crate::base::diagnostic::{self, Diagnostic, Rule, has_errors};
 use crate::platform::{ApplicationFields, GrantStatus, JobConfig, Phase, Status, Topic};
 use crate::project::manifest::RunState;
@@ -50,6 +50,8 @@ pub struct Draft {
     /// Made from two revisions, without the platform.
     pub offline: bool,
     pub applications: Vec<AppPlan>,
+    /// By name, and each in rollout order.
+    pub topics: Vec<TopicPlan>,
     pub diagnostics: Vec<Diagnostic>,
     /// Changes that were seen but left out, because Git has nothing new for them since the base.
     pub left_out: usize,
@@ -126,6 +128,10 @@ pub struct DeploymentPlan {
     pub sql_changes: bool,
     pub source_edit: Option<SourceEdit>,
     pub grants: Vec<GrantPlan>,
+    /// Those of its topics that are in the plan.
+    pub declared_topics: Vec<TopicUse>,
+    /// One of them that it depends on, and whose change has to wait.
+    pub awaited_topic: Option<String>,
     pub reset_cost: Vec<String>,
     /// What a fresh start would have to read again.
     pub replay: Option<Replay>,
@@ -250,6 +256,8 @@ pub struct GrantPlan {
     pub role: Role,
     pub status: Option<GrantStatus>,
     pub request: bool,
+    /// The topic is the project's own, so apply approves the grant if the platform offers that.
+    pub approve: bool,
     /// The topic's owner has yet to approve.
     pub awaited: bool,
 }
@@ -279,6 +287,8 @@ pub struct Recovery {
     pub is_unproven: bool,
     /// There would be a way back, if this clone had that script.
     pub lacks_previous_script: bool,
+    /// The project's own topics behind its generated tables. A fallback is saved with their versions that it had.
+    pub own_topics: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -379,13 +389,23 @@ impl DeploymentPlan {
         self.grants.iter().filter(|grant| grant.awaited && self.blocked.is_none() && !self.on_hold)
     }
 
+    pub fn grants_to_request(&self) -> impl Iterator<Item = &GrantPlan> {
+        self.grants.iter().filter(|grant| grant.request && self.steps.contains(&Step::Grants))
+    }
+
     pub fn is_waiting(&self) -> bool {
         self.awaited().next().is_some() || self.is_put_off()
     }
 
-    /// Until the time in `startFrom` is safely past, or its source has settled in an earlier environment.
+    /// Until the time in `startFrom` is safely past, its source has settled in an earlier environment, or a topic is ready.
     pub fn is_put_off(&self) -> bool {
-        self.awaited_time().is_some() || self.awaited_environment().is_some()
+        self.awaited_time().is_some() || self.awaited_environment().is_some() || self.awaited_topic().is_some()
+    }
+
+    /// Unless it has a reason of its own to wait, which is then the topic's reason too.
+    pub fn awaited_topic(&self) -> Option<&str> {
+        let has_own_reason = self.awaited_time().is_some() || self.awaited_environment().is_some();
+        self.awaited_topic.as_deref().filter(|_| !self.steps.is_empty() && !has_own_reason)
     }
 
     pub fn awaited_time(&self) -> Option<StartTime> {
@@ -469,8 +489,16 @@ impl Plan {
 
 impl Draft {
     pub fn finish(mut self) -> Plan {
-        self.hold_back_for_earlier_environments();
+        self.put_in_order();
         Plan(self)
+    }
+
+    /// Holds back each change that has to wait for another.
+    pub fn put_in_order(&mut self) {
+        self.hold_back_for_earlier_environments();
+        while self.keep_topics_with_jobs() {
+            self.hold_back_for_earlier_environments();
+        }
     }
 
     /// Blocks the changes to these deployments, which are by application and environment.
@@ -491,7 +519,9 @@ impl Draft {
     }
 
     pub fn has_work(&self) -> bool {
-        self.applications.iter().any(AppPlan::acts) || self.deployments().any(|plan| !plan.steps.is_empty())
+        self.applications.iter().any(AppPlan::acts)
+            || self.deployments().any(|plan| !plan.steps.is_empty())
+            || self.topics.iter().any(|plan| !plan.steps.is_empty())
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -501,7 +531,8 @@ impl Draft {
     /// The reasons for every block.
     pub fn blocks(&self) -> impl Iterator<Item = &Diagnostic> {
         let of_apps = self.applications.iter().filter_map(|app| app.blocked.as_ref());
-        of_apps.chain(self.deployments().filter_map(|plan| plan.blocked.as_ref()))
+        let of_topics = self.topics.iter().filter_map(|plan| plan.blocked.as_ref());
+        of_apps.chain(self.deployments().filter_map(|plan| plan.blocked.as_ref())).chain(of_topics)
     }
 
     /// Whether `reason` is among the plan's own diagnostics, which are sorted.

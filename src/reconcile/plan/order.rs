@@ -46,6 +46,8 @@ pub enum SetbackKind {
     WaitingForTime,
     #[strum(to_string = "waits for a still earlier environment")]
     WaitingForEnvironment,
+    #[strum(to_string = "waits for a topic")]
+    WaitingForTopic,
     #[strum(to_string = "has failed")]
     Failed,
     /// The edit may not be to blame.
@@ -100,6 +102,7 @@ impl DeploymentPlan {
                 None if *is_wanted_here && is_waiting => SetbackKind::Waiting,
                 None if *is_wanted_here && self.awaited_time().is_some() => SetbackKind::WaitingForTime,
                 None if *is_wanted_here && self.awaited_environment().is_some() => SetbackKind::WaitingForEnvironment,
+                None if *is_wanted_here && self.awaited_topic().is_some() => SetbackKind::WaitingForTopic,
                 None => continue,
             };
             setbacks.push(Setback {
@@ -112,7 +115,7 @@ impl DeploymentPlan {
     }
 
     /// If such a try fails, apply itself skips the later environments.
-    fn tries_edit_of(&self, later_environment: &str) -> bool {
+    pub fn tries_edit_of(&self, later_environment: &str) -> bool {
         self.trials.iter().any(|trial| trial.is_wanted_here && trial.later_environment == later_environment)
             && !self.steps.is_empty()
             && !self.is_waiting()
@@ -133,7 +136,7 @@ impl DeploymentPlan {
 impl Draft {
     /// A change waits as `after` says, and a checkpoint is not discarded for SQL that has not come through in an
     /// earlier environment.
-    pub fn hold_back_for_earlier_environments(&mut self) {
+    pub(super) fn hold_back_for_earlier_environments(&mut self) {
         for app in &mut self.applications {
             let mut setbacks = app.setbacks_elsewhere.clone();
             for position in 0..app.deployments.len() {
@@ -161,6 +164,7 @@ fn waiting_for(plan: &DeploymentPlan, Setback { environment, kind, .. }: &Setbac
         | SetbackKind::Waiting
         | SetbackKind::WaitingForTime
         | SetbackKind::WaitingForEnvironment
+        | SetbackKind::WaitingForTopic
         | SetbackKind::Unreadable => {
             format!("get it through there first; `flinkform plan {selection}` says how")
         }

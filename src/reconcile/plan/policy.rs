@@ -43,6 +43,12 @@ pub fn guard(inputs: Inputs, draft: &mut Draft) {
         let hint = "commit the changes, or apply a commit with `--ref HEAD`";
         policy.requires_committed.then(|| Diagnostic::new(Rule::Policy, message).hint(hint))
     };
+    for topic in draft.topics.iter_mut().filter(|topic| !topic.steps.is_empty()) {
+        let policy = inputs.project.policies.get(&topic.environment).map_or(of_project, AsRef::as_ref);
+        if let Some(breach) = breach(policy, &format!("the {}", topic.name())) {
+            topic.block(breach);
+        }
+    }
     for app in &mut draft.applications {
         for plan in app.deployments.iter_mut().filter(|plan| is_change(plan)) {
             let policy = inputs.project.policies.get(&plan.environment).map_or(of_project, AsRef::as_ref);

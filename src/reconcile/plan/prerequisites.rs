@@ -28,7 +28,7 @@ pub fn add(
     if runs_on || needs_access && !is_idle {
         let auto_approves = environment.is_none_or(|environment| environment.auto_approves);
         for access in &readiness.access {
-            match grant(inputs, wanted, access, plan, auto_approves) {
+            match grant(inputs, wanted, readiness, access, plan, auto_approves) {
                 Ok(grant) => plan.grants.push(grant),
                 Err(problem) => problems.push(problem.at(wanted.location_of_need(&access.need))),
             }
@@ -37,7 +37,7 @@ pub fn add(
     if needs_cluster {
         problems.extend(cluster_problem(wanted, observed, readiness, plan));
     }
-    if plan.grants.iter().any(|grant| grant.request) {
+    if plan.grants.iter().any(|grant| grant.request || grant.approve) {
         plan.steps.insert(0, Step::Grants);
     }
     if readiness.lacks_credential && (needs_access || plan.steps.contains(&Step::Grants)) {
@@ -61,6 +61,7 @@ pub fn add(
 fn grant(
     inputs: Inputs,
     wanted: &DesiredDeployment,
+    readiness: &Readiness,
     access: &Access,
     plan: &DeploymentPlan,
     auto_approves: bool,
@@ -80,8 +81,12 @@ fn grant(
             return Err(Diagnostic::new(Rule::GrantClosed, message));
         }
     };
-    let awaited = access.grant == Some(GrantStatus::Pending) || request && !auto_approves;
-    Ok(GrantPlan { topic, role: access.need.role, status: access.grant, request, awaited })
+    let is_pending = access.grant == Some(GrantStatus::Pending);
+    let needs_approval = is_pending || request && !auto_approves;
+    // Whether the account may approve shows only once the grant exists, and the plan's account may be another.
+    let approve = needs_approval && readiness.own_topics.contains(&topic.name);
+    let awaited = needs_approval && !(approve && (request || access.can_be_approved));
+    Ok(GrantPlan { topic, role: access.need.role, status: access.grant, request, approve, awaited })
 }
 
 fn topic_problem(wanted: &DesiredDeployment, access: &Access, problem: TopicProblem) -> Diagnostic {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Action, AppPlan, DeploymentPlan, Draft};
+use super::{Action, AppPlan, DeploymentPlan, Draft, TopicPlan};
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::text::digest;
 
@@ -30,7 +30,9 @@ impl Draft {
     /// The reviews that the plan's writes need.
     pub fn needed_reviews(&self) -> Vec<Review> {
         let apps = self.applications.iter().filter(|app| app.acts()).map(AppPlan::review);
-        apps.chain(self.deployments().filter(|plan| !plan.steps.is_empty()).map(DeploymentPlan::review)).collect()
+        let deployments = self.deployments().filter(|plan| !plan.steps.is_empty()).map(DeploymentPlan::review);
+        let topics = self.topics.iter().filter(|plan| !plan.steps.is_empty()).map(TopicPlan::review);
+        apps.chain(deployments).chain(topics).collect()
     }
 
     /// `latest` has the target that was last shown for each subject. An earlier one does not count,
@@ -42,6 +44,11 @@ impl Draft {
             (latest.get(&review.subject) != Some(&review.target))
                 .then(|| diagnostic.maybe_hint(hint.map(str::to_owned)))
         };
+        for topic in self.topics.iter_mut().filter(|plan| !plan.steps.is_empty()) {
+            if let Some(reason) = unreviewed(topic.review(), format!("the {}", topic.name())) {
+                topic.block(reason);
+            }
+        }
         for app in &mut self.applications {
             for deployment in app.deployments.iter_mut().filter(|plan| !plan.steps.is_empty()) {
                 if let Some(reason) = unreviewed(deployment.review(), deployment.name()) {

@@ -9,7 +9,8 @@ use std::io::{BufReader, Read};
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Action, DeploymentPlan, Draft, Overrides};
+use super::{Action, DeploymentPlan, Draft, Overrides, TopicPlan};
+use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::project::Selection;
 use crate::sql::Judge;
 
@@ -36,7 +37,7 @@ pub struct SavedPlan {
     pub request: Request,
     /// The platform that the plan is for.
     platform: String,
-    /// By `app` or `app in environment`, for everything that was to change.
+    /// By `app`, `app in environment` or `topic name in environment`, for everything that was to change.
     fingerprints: BTreeMap<String, String>,
 }
 
@@ -49,11 +50,13 @@ impl SavedPlan {
             .map(|app| (app.app.clone(), app.fingerprint()));
         let deployments =
             plan.deployments().filter(|plan| plan.action != Action::None).map(|plan| (plan.name(), plan.fingerprint()));
+        let topics =
+            plan.topics.iter().filter(|plan| plan.action != Action::None).map(|plan| (plan.name(), plan.fingerprint()));
         Self {
             saved_plan_version: VERSION,
             request,
             platform: platform.to_owned(),
-            fingerprints: apps.chain(deployments).collect(),
+            fingerprints: apps.chain(deployments).chain(topics).collect(),
         }
     }
 
@@ -100,6 +103,10 @@ impl SavedPlan {
                 app.leave_itself_out();
             }
         }
+        let unsaved = Diagnostic::new(Rule::Failed, "the saved plan does not have this change").hint("plan again");
+        let is_saved =
+            |topic: &TopicPlan| topic.action == Action::None || self.fingerprints.contains_key(&topic.name());
+        fresh.leave_out_topics(is_saved, |needed| needed.block(unsaved.clone()));
         Ok(())
     }
 }

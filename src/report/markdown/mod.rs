@@ -8,6 +8,7 @@ mod plan;
 mod remarks;
 mod result;
 mod table;
+mod topics;
 
 use itertools::Itertools;
 

@@ -9,10 +9,10 @@ use super::budget::Budget;
 use super::escape::{code, fence_masked};
 use super::remarks::{self, as_sentence};
 use super::table::table;
-use super::{Markdown, Medium, diagnostic, footer, subject};
+use super::{Markdown, Medium, diagnostic, footer, subject, topics};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::text::count;
-use crate::reconcile::plan::{Action, Checkpoint, DeploymentPlan, Plan};
+use crate::reconcile::plan::{Action, Checkpoint, DeploymentPlan, Plan, TopicPlan};
 use crate::report::edits::{self, Change, Edit};
 use crate::report::{grouping, wording};
 
@@ -26,9 +26,16 @@ pub fn plan(plan: &Plan, medium: Medium) -> Markdown {
     let (blocked, others) = (remarks::of(plan, &blocked), remarks::of(plan, &others));
     // Room is given out by importance, which is not the order on the page.
     let losses = losses(plan, &notable, &mut budget);
-    let (table, shown) = table(plan, &(&blocked.without_token | &others.without_token), &mut budget);
-    let blocks = budget.take(errors(plan).map(diagnostic).chain(blocked.items));
-    let cautions = budget.take(others.items);
+    let is_at_risk = |topic: &TopicPlan| topic.blocked.is_none() && !topic.risks.is_empty();
+    let risks = budget.take(topics::remarks(plan, is_at_risk));
+    let (topic_table, shown_topics) = topics::table(plan, &mut budget);
+    let (table, mut shown) = table(plan, &(&blocked.without_token | &others.without_token), &mut budget);
+    shown.extend(shown_topics);
+    let blocked_topics = topics::remarks(plan, |topic| topic.blocked.is_some());
+    let blocks = budget.take(errors(plan).map(diagnostic).chain(blocked_topics).chain(blocked.items));
+    let other_topics = topics::remarks(plan, |topic| topic.blocked.is_none() && !is_at_risk(topic));
+    let cautions = budget.take(other_topics.into_iter().chain(others.items));
+    let schema_changes = budget.take(topics::schema_changes(plan));
     let details = budget.take(edits::of(notable.iter().copied()).iter().map(edit));
     let paused = budget.take(paused(&notable));
     let warnings = budget.take(warnings(plan));
@@ -38,13 +45,17 @@ pub fn plan(plan: &Plan, medium: Medium) -> Markdown {
     if plan.offline {
         _ = write!(text, "{}\n\n", wording::OFFLINE);
     }
-    for (title, section) in [("🔥 State will be lost", losses), ("⛔ Blocked", blocks), ("⚠️ Take care", cautions)]
-    {
+    for (title, section) in [
+        ("🔥 State will be lost", losses),
+        ("🔥 Records may be lost, or readers may break", risks),
+        ("⛔ Blocked", blocks),
+        ("⚠️ Take care", cautions),
+    ] {
         if !section.is_empty() {
             _ = write!(text, "#### {title}\n\n{}\n\n", section.trim_end());
         }
     }
-    text.extend([table, details, paused, warnings, footer(plan, medium, budget.dropped)]);
+    text.extend([topic_table, table, schema_changes, details, paused, warnings, footer(plan, medium, budget.dropped)]);
     Markdown { text, shown }
 }
 

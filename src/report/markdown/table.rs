@@ -11,7 +11,7 @@ use crate::reconcile::plan::{Action, AppPlan, Checkpoint, DeploymentPlan, FieldC
 use crate::report::{grouping, wording};
 
 /// What recording one review in the comment takes.
-const REVIEW_BYTES: usize = 24;
+pub const REVIEW_BYTES: usize = 24;
 
 /// An application in the table. Where room is short, only its name is shown.
 struct Row {
@@ -141,5 +141,6 @@ fn awaited(plan: &DeploymentPlan) -> String {
         grants.map(|grant| format!("{} ({})", grant.topic.owner.as_deref().unwrap_or("owner"), grant.topic.name));
     let time = plan.awaited_time().map(|time| time.to_string());
     let environment = plan.awaited_environment().map(|after| after.environment.clone());
-    grants.chain(time).chain(environment).map(|awaited| cell(&awaited)).join(", ")
+    let topic = plan.awaited_topic().filter(|_| plan.awaited().next().is_none()).map(|topic| format!("topic {topic}"));
+    grants.chain(time).chain(environment).chain(topic).map(|awaited| cell(&awaited)).join(", ")
 }

@@ -72,6 +72,7 @@ impl<'a> Analyser<'a> {
             table.origin = Origin::Unknown;
         }
         self.computed.insert(name.text.clone(), Rc::new(computed));
+        self.record_table(&table, |recorder, facts| recorder.declaration(facts, name));
         self.tables.insert(name.text.clone(), Rc::new(table));
     }
 
@@ -226,6 +227,7 @@ impl<'a> Analyser<'a> {
             ColumnKind::Computed { .. } => None,
         });
         let mut scope = Scope::of(stored.collect());
+        self.record_table(table, |recorder, facts| recorder.table(facts, &written.name, scope.columns()));
         computed.inputs.extend(scope.columns().map(|column| (column.id, Rc::clone(&column.name))));
         for column in &written.columns {
             if let ColumnKind::Computed { expr, .. } = &column.kind {

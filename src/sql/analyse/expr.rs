@@ -9,7 +9,6 @@ use super::subquery::Subquery;
 use super::{Analyser, literals, operators, signatures};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
-use crate::sql::Finding;
 use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::ast::{self, Call, Expr, ExprKind, Literal, Name};
 use crate::sql::limits::{self, Limit};
@@ -17,6 +16,7 @@ use crate::sql::logical::{AggregateCall, Column, WindowKind};
 use crate::sql::operation::Operation;
 use crate::sql::scalar::{Callee, Form, Scalar};
 use crate::sql::types::{DataType, Kind};
+use crate::sql::{Finding, MAX_FINDINGS};
 
 /// Where no aggregate can stand.
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -131,10 +131,15 @@ impl<'a> Analyser<'a> {
     fn bind(&mut self, expr: &'a Expr, place: &mut Place<'a, '_>) -> Result<Scalar, Finding> {
         let span = expr.span;
         match &expr.kind {
-            ExprKind::Column(path) => place
-                .scope
-                .resolve(path, self.wants_hints())
-                .or_else(|missing| call_without_brackets(path, span).ok_or(missing)),
+            ExprKind::Column(path) => {
+                let resolved = place.scope.resolve(path, self.wants_hints());
+                match (&mut self.recorder, &resolved) {
+                    (Some(recorder), Ok(value)) => recorder.path(path, value),
+                    (Some(recorder), Err(_)) if self.errors < MAX_FINDINGS => recorder.unresolved(path, place.scope),
+                    _ => {}
+                }
+                resolved.or_else(|missing| call_without_brackets(path, span).ok_or(missing))
+            }
             ExprKind::Literal(literal) => match literals::kind(literal) {
                 Ok(kind) => {
                     Ok(Scalar::new(Form::Literal(literal.clone()), kind.nullable_if(*literal == Literal::Null), span))

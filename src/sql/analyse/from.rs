@@ -214,6 +214,7 @@ impl<'a> Analyser<'a> {
         let table = self.use_table(mention, Role::Consume);
         let node = self.scan(&table, mention.name.span);
         let columns = node.columns();
+        self.record_table(&table, |recorder, facts| recorder.table(facts, &mention.name, &columns));
         (node, columns)
     }
 

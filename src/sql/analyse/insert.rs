@@ -22,6 +22,7 @@ impl<'a> Analyser<'a> {
         let errors = self.errors;
         let span = insert.table.name.span;
         let sink = self.use_table(&insert.table, Role::Produce);
+        self.record_table(&sink, |recorder, facts| recorder.table(facts, &insert.table.name, []));
         self.claim_transactional_prefix(&sink, span);
         let query = self.query(&insert.query, None);
         let sink_width = sink.written().count();

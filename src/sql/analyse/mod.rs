@@ -11,6 +11,7 @@ mod functions;
 mod grouping;
 mod insert;
 pub mod literals;
+pub mod mentions;
 mod operators;
 mod over;
 mod pattern;
@@ -27,6 +28,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use self::mentions::{Mention, Recorder, TableFacts};
 use self::query::Cte;
 use super::ast::{Name, TableName};
 use super::limits::{self, Budget, Limit};
@@ -73,6 +75,14 @@ pub struct Analysis {
 }
 
 pub fn analyse(syntax: &Syntax, setting: Setting) -> Analysis {
+    analyse_with(syntax, setting, None).0
+}
+
+pub fn mentions(syntax: &Syntax, setting: Setting) -> Vec<Mention> {
+    analyse_with(syntax, setting, Some(Recorder::default())).1.unwrap_or_default().mentions
+}
+
+fn analyse_with(syntax: &Syntax, setting: Setting, recorder: Option<Recorder>) -> (Analysis, Option<Recorder>) {
     let mut analyser = Analyser {
         syntax,
         setting,
@@ -87,6 +97,7 @@ pub fn analyse(syntax: &Syntax, setting: Setting) -> Analysis {
         recursion: 0,
         errors: 0,
         out: Analysis::default(),
+        recorder,
     };
     let mut tables = syntax.tables.iter().peekable();
     for insert in &syntax.inserts {
@@ -108,7 +119,7 @@ pub fn analyse(syntax: &Syntax, setting: Setting) -> Analysis {
         });
         analyser.out.findings.extend(unused);
     }
-    analyser.out
+    (analyser.out, analyser.recorder)
 }
 
 struct Analyser<'a> {
@@ -131,6 +142,7 @@ struct Analyser<'a> {
     recursion: usize,
     errors: usize,
     out: Analysis,
+    recorder: Option<Recorder>,
 }
 
 impl Analyser<'_> {
@@ -189,6 +201,18 @@ impl Analyser<'_> {
             );
         }
         Rc::new(Table::unknown(name))
+    }
+
+    /// Tells the recorder of a table, if there is one.
+    fn record_table(&mut self, table: &Table, record: impl FnOnce(&mut Recorder, TableFacts)) {
+        let Some(recorder) = self.recorder.as_mut().filter(|_| !self.budget.is_exhausted()) else { return };
+        let Setting { catalog, pattern, .. } = self.setting;
+        // A table that is LIKE a generated one has the topic's plain name.
+        let topic = table.option("topic").and_then(|name| {
+            pattern.and_then(|pattern| pattern.topic(name)).or(catalog.topics().contains_key(name).then_some(name))
+        });
+        let computed = self.computed.get(&table.name.text).map(|computed| &computed.values);
+        record(recorder, TableFacts::of(table, topic, computed));
     }
 
     fn table_hint(&self, name: &str) -> Option<String> {

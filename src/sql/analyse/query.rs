@@ -108,6 +108,9 @@ impl<'a> Analyser<'a> {
         let depth = self.ctes.iter().rposition(|clause| clause.get(name.text.as_str()).is_some_and(is_visible))?;
         let cte = self.ctes[depth].get_mut(name.text.as_str())?;
         let (written, columns) = (cte.written, cte.columns.clone());
+        if let Some(recorder) = &mut self.recorder {
+            recorder.with_query(name, written.alias.name.span, &columns);
+        }
         if let Some(node) = cte.unused.take() {
             return Some((node, columns));
         }

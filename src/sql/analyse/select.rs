@@ -65,6 +65,7 @@ impl<'a> Analyser<'a> {
         let mut place = Place { allows_over: true, is_grouped, named_windows: &select.windows, ..Place::new(&scope) };
         let mut values = self.items(&select.items, &mut place);
         let selected = values.len();
+        let lineages = self.recorder.as_ref().map(|recorder| recorder.lineages_of(&select.items, by_name(&values)));
         let mut sort_positions = Vec::new();
         for key in order {
             sort_positions.push(self.sort_position(key, &mut values, &mut place));
@@ -100,6 +101,9 @@ impl<'a> Analyser<'a> {
         let mut items = Vec::new();
         for (name, value) in values {
             items.push((self.column(name, value.data_type.clone()), value));
+        }
+        if let Some((recorder, lineages)) = self.recorder.as_mut().zip(lineages) {
+            recorder.pass_on(items.iter().map(|(column, _)| column), lineages);
         }
         node = self.add_overs(node, overs);
         let mut keys = Vec::new();
@@ -171,7 +175,11 @@ impl<'a> Analyser<'a> {
                     values.push((name, value));
                 }
                 Item::Star { qualifier, .. } => {
-                    for (name, value) in self.star(qualifier, span, place.scope) {
+                    let all = self.star(qualifier, span, place.scope);
+                    if let Some(recorder) = &mut self.recorder {
+                        recorder.star(span, by_name(&all));
+                    }
+                    for (name, value) in all {
                         if !self.budget.affords(limits::terms_for_text(name.len()), span) {
                             break;
                         }
@@ -295,6 +303,10 @@ fn aggregate_of(
         grouping_sets: grouping.sets,
         lifetime: Lifetime::OfPlatform,
     }
+}
+
+fn by_name(values: &[Selected]) -> impl Iterator<Item = (&str, &Scalar)> {
+    values.iter().map(|(name, value)| (&**name, value))
 }
 
 fn own_name(expr: &ast::Expr) -> Option<&Name> {

@@ -50,6 +50,10 @@ pub enum Part {
     Value,
 }
 
+impl Part {
+    pub const BOTH: [Self; 2] = [Self::Key, Self::Value];
+}
+
 /// A name under which a job's Kafka clients act, and which the cluster has to allow.
 #[derive(Debug, Clone)]
 pub struct ClientId {

@@ -28,7 +28,7 @@ pub struct Checked {
 
 pub fn check(table: &Table, role: Role, topics: &[KnownTopic]) -> Checked {
     let mut checked = Checked::default();
-    for part in [Part::Key, Part::Value] {
+    for part in Part::BOTH {
         checked.findings.extend(topics.iter().filter_map(|topic| wrong_format(table, part, topic)));
         let Some(avro) = AvroPart::of(table, part) else { continue };
         let saved = topics.iter().find_map(|topic| topic.avro).filter(|_| part == Part::Value);

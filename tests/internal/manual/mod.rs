@@ -38,6 +38,7 @@ fn schemas_are_current() {
         ("adopted", ADOPTED_FORMAT.schema()),
         ("sandbox", crate::local::sandbox::config::FORMAT.schema()),
         ("topics", crate::project::pulled::FORMAT.schema()),
+        ("topic", crate::project::topics::manifest::TOPIC_FORMAT.schema()),
         ("test", crate::local::flink::case::FORMAT.schema()),
     ] {
         assert_current(&format!("schemas/{name}.schema.json"), &format!("{schema:#}\n"));

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use crate::base::diagnostic::{Class, Rule};
 use crate::local::sandbox::Platform;
 use crate::local::sandbox::records::{Change, GrantStatus, Lookup, Records};
+use crate::local::sandbox::schemas::SchemaVersion;
 use crate::platform::Operation;
 use crate::tests::safety::world::{World, sandbox_config};
 
@@ -20,6 +21,7 @@ CREATE TEMPORARY TABLE results (id STRING, amount INT)
 const SQL: &str = "INSERT INTO results SELECT id, amount FROM orders;";
 const PROJECT: &str = "version: 1\nproject: shop\nenvironments: {dev: {protected: true, flinkCluster: one}, prod: {protected: true, flinkCluster: one}}\n";
 const APP: &str = "id: job\nname: Job\nshortName: job\nowner: Team\nsql: job.sql\nenvironments: {prod: {}}\n";
+const TOPIC: &str = "name: results\nowner: Team\nvalue: json\nenvironments: {prod: {}}\n";
 
 /// These come from one command or from a CI system, not from a project and a platform.
 const WITHOUT_EXAMPLE: [Rule; 6] =
@@ -38,7 +40,7 @@ struct Example {
 /// Files by a short name, and events.
 type State = IndexMap<String, String>;
 
-const LABELS: [(&str, &str, &str); 12] = [
+const LABELS: [(&str, &str, &str); 14] = [
     ("sql", "sql", "job.sql"),
     ("app", "yaml", "app.yaml"),
     ("project", "yaml", "in flinkform.yaml"),
@@ -46,6 +48,8 @@ const LABELS: [(&str, &str, &str); 12] = [
     ("otherApp", "yaml", "the other application's app.yaml"),
     ("sandbox", "yaml", "the platform, as sandbox.yaml describes it"),
     ("avsc", "json", "the schema of the topic `results`"),
+    ("topic", "yaml", "results.topic.yaml"),
+    ("otherTopic", "yaml", "another topic's file"),
     ("flags", "sh", "options"),
     ("stamp", "text", "in its stamp"),
     ("byHand", "text", "somebody then"),
@@ -81,19 +85,27 @@ async fn enter(world: &mut World, state: &State) {
             ("apps/other/job.sql".to_owned(), format!("{TABLES}{}", state.get("other").map_or(SQL, String::as_str))),
         ]);
     }
+    for (key, path) in [("topic", "topics/results.topic.yaml"), ("otherTopic", "topics/other.topic.yaml")] {
+        files.insert(path.to_owned(), state.get(key).map(|changes| manifest(changes, TOPIC)).unwrap_or_default());
+    }
     if state.contains_key("sandbox") || state.contains_key("avsc") {
         let mut config =
             sandbox_config(state.get("sandbox").map_or("topics: {orders: {value: json}, results: {}}", String::as_str));
-        config
-            .topics
-            .iter_mut()
-            .flatten()
-            .filter(|(name, _)| *name == "results")
-            .for_each(|(_, topic)| topic.schema_body = state.get("avsc").cloned());
+        config.topics.iter_mut().flatten().filter(|(name, _)| *name == "results").for_each(|(_, topic)| {
+            topic.schema_version = state.get("avsc").map(|body| SchemaVersion::listed("results", body.clone()))
+        });
         config.environments.get_or_insert(
             sandbox_config("environments: {dev: {}, prod: {flinkClusters: [one]}}").environments.unwrap(),
         );
         *world.platform() = Platform::new(config, Records::default());
+    }
+    if get("topic").contains("TOKEN") {
+        let with_token = |token: &str| {
+            ("topics/results.topic.yaml".to_owned(), manifest(get("topic"), TOPIC).replace("TOKEN", token))
+        };
+        world.wish.files.extend([with_token("tp-0")]);
+        let token = world.plan().await.topics[0].token.clone().unwrap();
+        world.wish.files.extend([with_token(&token)]);
     }
     if get("app").contains("TOKEN") {
         let mut manifest = world.wish.files["apps/job/app.yaml"].clone();
@@ -175,6 +187,7 @@ async fn each_rule_has_a_true_entry() {
     let mut page = format!(
         "# Rules\n\nGenerated. Tests plan every example against the sandbox. `TOKEN` stands for the token that the plan prints. Each is a change to this usual project, whose environment `prod` is \
          protected and whose script starts with these tables unless they are generated.\n\n```yaml\n{APP}```\n\n```sql\n{TABLES}\n{SQL}\n```\n\n\
+         Where an example has a topic's file, it is a change to this one.\n\n```yaml\n{TOPIC}```\n\n\
          [sql.md](sql.md#overruling) says how to overrule a rule.\n\n"
     );
     let mut untrue = Vec::new();

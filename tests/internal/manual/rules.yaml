@@ -783,3 +783,44 @@ unknown-commit:
   wrong:
     stamp: "commit=0000 becomes commit=abcd"
   right: {}
+duplicate-topic:
+  wrong:
+    topic: "name: results"
+    otherTopic: "name: results"
+  right:
+    topic: "name: results"
+    otherTopic: "name: refunds"
+foreign-topic:
+  wrong:
+    sandbox: "topics: {orders: {value: json}, results: {value: json, owner: Sales}}"
+    topic: "owner: Team"
+  right:
+    sandbox: "topics: {orders: {value: json}, results: {value: json, owner: Sales}}"
+impossible-topic-change:
+  given:
+    topic: "partitions: 3"
+  wrong:
+    topic: "partitions: 6"
+  right:
+    topic: "partitions: 3"
+risky-topic-change:
+  given:
+    topic: "retention: 30d"
+  wrong:
+    topic: "retention: 7d"
+  right:
+    topic: "retention: 7d\nenvironments: {prod: {accept: TOKEN}}"
+topic-not-ready:
+  wrong:
+    sandbox: "{groups: [Team], topics: {orders: {value: json}}}"
+    topic: "owner: Taem"
+  right:
+    sandbox: "{groups: [Team], topics: {orders: {value: json}}}"
+    topic: "owner: Team"
+dropped-topic:
+  given:
+    topic: "environments: {dev: {}, prod: {}}"
+  wrong:
+    topic: "environments: {prod: {}}"
+  right:
+    topic: "environments: {dev: {}, prod: {}}"

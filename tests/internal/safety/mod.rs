@@ -11,5 +11,6 @@ mod quirks;
 mod rules;
 mod simulation;
 mod start_from;
+mod topics;
 mod wire;
 pub mod world;

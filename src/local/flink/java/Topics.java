@@ -55,8 +55,10 @@ final class Topics {
             for (Map.Entry<String, JsonNode> entry : wanted.entrySet()) {
                 String name = entry.getKey();
                 JsonNode topic = entry.getValue();
-                if (topic.get("value").has("schema")) {
-                    registry.hold(name + "-value", Registry.parse(topic.get("value").get("schema").asText()));
+                for (String part : List.of("key", "value")) {
+                    if (topic.get(part).has("schema")) {
+                        registry.hold(name + "-" + part, Registry.parse(topic.get(part).get("schema").asText()));
+                    }
                 }
                 int partitions = topic.get("partitions").asInt();
                 String policy = topic.get("compacted").asBoolean() ? "compact" : "delete";

@@ -85,19 +85,24 @@ impl Platform {
                 self.search_grants(request, GrantLayout::Inline)
             }
             ("GET", ["search", "findByAttributes"]) => self.search_grants(request, GrantLayout::Embedded),
-            (_, [uid, rest @ ..]) if matches!(rest, [] | ["deny"]) => self.grant_route(method, uid, rest),
+            (_, [uid, rest @ ..]) if matches!(rest, [] | ["deny"]) => self.grant_route(method, uid, rest, request),
             _ => Err(not_found()),
         }
     }
 
     /// `rest` is the path after the grant's uid.
-    fn grant_route(&mut self, method: &str, uid: &str, rest: &[&str]) -> Answer {
+    fn grant_route(&mut self, method: &str, uid: &str, rest: &[&str], request: &Request) -> Answer {
         let gone = || refused("No such application access exists");
         let mut application = self.records.find(Lookup::Grant, uid).ok_or_else(gone)?.clone();
         let at = application.grants.iter().position(|grant| grant.uid == uid).ok_or_else(gone)?;
         application.grants[at].status = match (method, rest, application.grants[at].status) {
-            ("GET", [], _) => return ok(&grant_view(&application, &application.grants[at], GrantLayout::Embedded)),
-            ("PUT", [], GrantStatus::Pending) => GrantStatus::Approved,
+            ("GET", [], _) => {
+                return ok(&self.grant_view(&application, &application.grants[at], GrantLayout::Embedded, request));
+            }
+            ("PUT", [], GrantStatus::Pending) => {
+                self.require_membership(self.topic(&application.grants[at].topic).owner.as_deref())?;
+                GrantStatus::Approved
+            }
             ("DELETE", [], GrantStatus::Pending) => GrantStatus::Cancelled,
             ("POST", ["deny"], GrantStatus::Pending) => GrantStatus::Rejected,
             ("POST", ["deny"], GrantStatus::Approved) => GrantStatus::Revoked,
@@ -156,23 +161,29 @@ impl Platform {
         };
         self.page(request, collection, places.iter().collect(), |platform, (uid, at)| {
             let application = &platform.records.applications[uid];
-            grant_view(application, &application.grants[*at], layout)
+            platform.grant_view(application, &application.grants[*at], layout, request)
         })
     }
-}
 
-fn grant_view(application: &Application, grant: &Grant, layout: GrantLayout) -> Value {
-    let related = json!({
-        "application": { "uid": application.uid, "name": application.name, "shortName": application.short_name },
-        "stream": entity(Kind::Topic, &grant.topic),
-        "environment": entity(Kind::Environment, &grant.environment),
-    });
-    let mut view = match layout {
-        GrantLayout::Inline => related,
-        GrantLayout::Embedded => json!({ "_embedded": related }),
-    };
-    view["uid"] = json!(grant.uid);
-    view["status"] = json!(grant.status);
-    view["accessType"] = json!(if grant.produces { "Producer" } else { "Consumer" });
-    view
+    fn grant_view(&self, application: &Application, grant: &Grant, layout: GrantLayout, request: &Request) -> Value {
+        let related = json!({
+            "application": { "uid": application.uid, "name": application.name, "shortName": application.short_name },
+            "stream": entity(Kind::Topic, &grant.topic),
+            "environment": entity(Kind::Environment, &grant.environment),
+        });
+        let mut view = match layout {
+            GrantLayout::Inline => related,
+            GrantLayout::Embedded => json!({ "_embedded": related }),
+        };
+        view["uid"] = json!(grant.uid);
+        view["status"] = json!(grant.status);
+        view["accessType"] = json!(if grant.produces { "Producer" } else { "Consumer" });
+        if grant.status == GrantStatus::Pending
+            && self.config.has_self_approval()
+            && self.require_right_to_change(&self.topic(&grant.topic)).is_ok()
+        {
+            view["_links"] = json!({ "approve": request.link(&format!("application_access_grants/{}", grant.uid)) });
+        }
+        view
+    }
 }

@@ -7,7 +7,10 @@ mod control;
 mod deployments;
 mod planning;
 mod reference;
-mod topics;
+mod schemas;
+mod stream_configs;
+mod streams;
+mod topic_records;
 
 use serde_json::{Value, json};
 use url::Url;
@@ -17,7 +20,7 @@ pub use self::deployments::{GENERATE_TABLES, SQL};
 use self::planning::Planning;
 pub use self::planning::plan;
 pub use self::reference::INSTANCE;
-pub use self::topics::{TopicAction, TopicRequest};
+pub use self::topic_records::{TopicAction, TopicRequest};
 use super::Platform;
 use super::config::FaultKind;
 use super::faults::{Occasion, Strike};
@@ -109,7 +112,7 @@ impl Request {
         self.query(key).ok_or_else(|| refused(format!("Required parameter '{key}' is not present")))
     }
 
-    fn json(&self) -> Result<Value, Response> {
+    pub fn json(&self) -> Result<Value, Response> {
         serde_json::from_slice(&self.body)
             .ok()
             .filter(Value::is_object)
@@ -205,7 +208,7 @@ impl Platform {
     fn api_route(&mut self, method: &str, path: &[&str], request: &Request) -> Answer {
         self.authenticate(request)?;
         self.requests += 1;
-        if method != "GET" {
+        if method != "GET" && path != ["schemas", "check-parse"] {
             self.writes += 1;
         }
         match path {
@@ -215,6 +218,9 @@ impl Platform {
             ["application_authentications" | "application_credentials", ..] => {
                 self.credentials_route(method, path, request)
             }
+            ["streams", path @ ..] => self.streams_route(method, path, request),
+            ["stream_configs", path @ ..] => self.stream_configs_route(method, path, request),
+            ["schemas" | "schema_versions", ..] => self.schemas_route(method, path, request),
             _ if method == "GET" => self.reference_route(path, request),
             _ => Err(not_found()),
         }
@@ -244,6 +250,16 @@ impl Platform {
             body["_embedded"] = json!({ name: rows });
         }
         ok(&body)
+    }
+
+    /// What has no owner is anybody's.
+    fn require_membership(&self, group: Option<&str>) -> Result<(), Response> {
+        match self.config.member_of.as_ref().zip(group) {
+            Some((own, group)) if !own.iter().any(|name| name == group) => {
+                Err(Response::problem(403, "Access is denied"))
+            }
+            Some(_) | None => Ok(()),
+        }
     }
 
     /// The name behind a reference in a request.

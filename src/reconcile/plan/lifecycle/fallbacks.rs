@@ -31,6 +31,7 @@ impl Case<'_> {
             try_token: None,
             is_unproven: may_be_unsettled && !self.script_changes(),
             lacks_previous_script: self.evidence.way_back().is_some() && self.history.previous.is_none(),
+            own_topics: self.readiness.own_topics.clone(),
         }
     }
 
@@ -63,7 +64,7 @@ impl Case<'_> {
     fn previous(&self) -> Option<Fallback> {
         let version = self.evidence.way_back().filter(|version| version.sql != self.wanted.script.hash)?;
         let previous = self.history.previous.as_ref()?;
-        let stamp = Stamp {
+        let mut stamp = Stamp {
             commit: version.commit.clone(),
             dirty: false,
             source: previous.pinned_commit.clone(),
@@ -72,6 +73,7 @@ impl Case<'_> {
             previous: None,
             ..self.stamp_to_go_back_with()
         };
+        stamp.schemas.append(&mut stamp.previous_schemas);
         let config = JobConfig {
             sql: previous.script.text.clone(),
             generate_tables: previous.generate_tables,
@@ -115,9 +117,13 @@ impl Case<'_> {
             sql: self.live.hash.clone(),
             ..Stamp::default()
         });
-        // Its save generates the tables anew, too.
+        // Its save generates the tables anew, too. Only the project's own topics can be given their old schemas for it.
         let mut schemas = found.schemas.clone();
-        schemas.extend(self.readiness.schema_versions(self.live.config().generate_tables));
+        for (topic, version) in self.readiness.schema_versions(self.live.config().generate_tables) {
+            if !(self.readiness.own_topics.contains(&topic) && schemas.contains_key(&topic)) {
+                schemas.insert(topic, version);
+            }
+        }
         Stamp {
             schemas,
             generated_tables: self.live.config().generate_tables,

@@ -19,6 +19,8 @@ mod steps;
 mod tests;
 pub mod trials;
 
+use std::collections::BTreeMap;
+
 use self::consent::{Accepted, Ground, Tokens, mark_of_token};
 use self::decision::{Change, Decision, Edit, Guard, Obstacle, Outlook};
 use self::evidence::{AnnouncedReset, Evidence};
@@ -239,7 +241,9 @@ impl<'a> Case<'a> {
             target.stamp.spent_tokens.extend(abandoned.iter().chain(&spent_tokens));
             target.stamp.failed_scripts = failed_scripts;
             target.stamp.settled_scripts = self.evidence.settled_scripts();
-            target.stamp.previous = Some(self.script_to_remember(decision));
+            let previous = self.script_to_remember(decision);
+            target.stamp.previous_schemas = self.own_schemas_of(&previous);
+            target.stamp.previous = Some(previous);
             target.stamp.reset_by_policy = ground == Some(Ground::Policy);
             if let Some(Ground::Token(token)) = ground {
                 target.stamp.reset_token = Some(token);
@@ -275,5 +279,14 @@ impl<'a> Case<'a> {
             self.evidence.way_back()
         };
         earlier.cloned().unwrap_or(present)
+    }
+
+    /// By topic of the project's own, the schema versions with which `script` was saved.
+    fn own_schemas_of(&self, script: &Version) -> BTreeMap<String, String> {
+        let Some(stamp) = self.evidence.stamp() else { return BTreeMap::new() };
+        let mut schemas =
+            if script.sql == self.live.hash { stamp.schemas.clone() } else { stamp.previous_schemas.clone() };
+        schemas.retain(|topic, _| self.readiness.own_topics.contains(topic));
+        schemas
     }
 }

@@ -84,10 +84,10 @@ impl Case<'_> {
             AnnouncedReset::Due => self.previous_script()?,
             AnnouncedReset::None | AnnouncedReset::Done | AnnouncedReset::Unknown => self.live_script(),
         };
-        if !old.generate_tables || self.readiness.stamped_catalog.is_none() {
+        if !old.generate_tables {
             return None;
         }
-        let regenerated = JobScript { catalog: self.catalog(), ..old };
+        let regenerated = JobScript { catalog: &self.readiness.catalog_of_rollback()?, ..old };
         let regenerated = sql::judge(old, regenerated, self.wanted.state_ttl, &|_| "the old script".to_owned());
         let outlook = match regenerated.verdict {
             Verdict::Incompatible => "no rollback is possible",

@@ -4,6 +4,7 @@
 
 pub mod columns;
 pub mod derive;
+pub mod json;
 pub mod option_fit;
 mod parse;
 pub mod path;

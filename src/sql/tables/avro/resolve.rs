@@ -13,8 +13,10 @@ pub enum Comparison {
     SourceReads,
     /// A consumer of the topic reads what a sink wrote.
     ConsumerReads,
-    /// The registry takes a sink's schema only if that can read the topic's. It alone minds the names of records.
+    /// The registry takes a sink's schema only if that can read the topic's.
     RegistryChecks,
+    /// A reader has one version of the topic's schema, and the records another.
+    Versions,
 }
 
 impl Comparison {
@@ -23,10 +25,15 @@ impl Comparison {
         match self {
             // The column is always NULL otherwise.
             Self::SourceReads => default == FieldDefault::Value,
-            Self::ConsumerReads => default != FieldDefault::Absent,
+            Self::ConsumerReads | Self::Versions => default != FieldDefault::Absent,
             // The sink then writes a field that no consumer reads.
             Self::RegistryChecks => false,
         }
+    }
+
+    /// A registry is stricter than a reader: it minds the names of records, and a null in place of the whole.
+    fn is_by_registry(self) -> bool {
+        matches!(self, Self::RegistryChecks | Self::Versions)
     }
 }
 
@@ -106,7 +113,7 @@ impl<'a> Resolver<'a> {
             }
         }
         // Producers send a tombstone for a null in place of the whole record.
-        let null_counts = !self.path.0.is_empty() || self.comparison == Comparison::RegistryChecks;
+        let null_counts = !self.path.0.is_empty() || self.comparison.is_by_registry();
         if null_counts && written.takes_null() && !read.takes_null() && !matches!(read, Type::Unknown) {
             self.note(Cause::Null);
         }
@@ -135,7 +142,7 @@ impl<'a> Resolver<'a> {
 
     /// Neither is a union, and the bytes of one can be read as the other.
     fn same_shape(&mut self, written: &'a Type, read: &'a Type) {
-        let names_count = self.comparison == Comparison::RegistryChecks || !matches!(written, Type::Record(_));
+        let names_count = self.comparison.is_by_registry() || !matches!(written, Type::Record(_));
         if names_count && !self.names_agree(written, read) {
             self.note(Cause::Name { written, read });
         }

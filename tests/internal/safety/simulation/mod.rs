@@ -6,6 +6,7 @@ mod people;
 mod platform;
 mod repository;
 mod rules;
+mod topics;
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
@@ -55,6 +56,10 @@ fn play(seed: u64) {
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async { History::new(seed).play().await });
+    // They vary in fewer ways.
+    if seed.is_multiple_of(2) {
+        runtime.block_on(topics::play(seed));
+    }
 }
 
 pub struct History {

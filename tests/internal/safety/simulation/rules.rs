@@ -76,7 +76,7 @@ impl Verdict<'_> {
     fn outcome(&self, (app, environment): &Place) -> Option<Outcome> {
         let mut endings = self.ran.endings.iter().flatten();
         endings
-            .find(|ending| ending.app == *app && ending.environment.as_ref() == Some(environment))
+            .find(|ending| ending.app() == Some(app) && ending.environment.as_ref() == Some(environment))
             .map(|ending| ending.outcome)
     }
 

@@ -1,5 +1,7 @@
 //! Checks, by reading only, that the platform is ready for flinkform and behaves as it assumes.
 
+mod topics;
+
 use std::collections::BTreeSet;
 
 use serde::Serialize;
@@ -8,7 +10,7 @@ use crate::platform::{self, Application, Client, Cluster, Deployment, ErrorKind,
 use crate::project::Project;
 use crate::reconcile::receipt::{self, KeyHandling};
 
-/// Enough applications to see how the platform answers.
+/// Enough applications, or topics, to see how the platform answers.
 const SAMPLE: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -83,6 +85,7 @@ impl Examination {
                 self.environment(client, project, name, example).await;
             }
             self.groups(client, project).await;
+            self.topics(client, project).await;
             applications.retain(is_in_project);
         }
         applications.sort_by(|left, right| left.fields.short_name.cmp(&right.fields.short_name));
@@ -129,8 +132,11 @@ impl Examination {
             return;
         };
         if environment.flink_enabled == Some(false) {
-            self.note(check, Level::Failed, "Flink is not enabled on its instance; ask a tenant administrator");
+            self.note(check, Level::Failed, "Flink is not enabled for it; ask a tenant administrator");
             return;
+        }
+        if environment.flink_enabled.is_none() {
+            self.note_difference("neither the tenant nor the instance says whether Flink is enabled");
         }
         let manifest = &project.manifest.environments[name];
         if environment.topic_pattern.is_none() {
@@ -170,7 +176,8 @@ impl Examination {
     }
 
     async fn groups(&mut self, client: &Client, project: &Project) {
-        for name in project.apps.iter().map(|app| &app.manifest.owner).collect::<BTreeSet<_>>() {
+        let of_topics = project.topics.valid().map(|topic| &topic.manifest.owner);
+        for name in project.apps.iter().map(|app| &app.manifest.owner).chain(of_topics).collect::<BTreeSet<_>>() {
             let Some(group) = self.or_note_failure("groups", client.group(name).await) else { continue };
             let check = &format!("group {name}");
             match group {

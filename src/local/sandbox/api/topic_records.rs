@@ -55,7 +55,10 @@ impl Platform {
             }
         }
         if !self.is_configured(&topic, &environment) {
-            bail!("sandbox.yaml does not list `{environment}` among the environments of `{topic}`");
+            if self.listed_topic(&topic).is_some() {
+                bail!("sandbox.yaml does not list `{environment}` among the environments of `{topic}`");
+            }
+            bail!("`{topic}` has no config in `{environment}`; list that environment in its file, and apply");
         }
         Ok(TopicTask { topic: self.engine_topic(&topic, &environment)?, action })
     }
