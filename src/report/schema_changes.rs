@@ -63,6 +63,11 @@ fn in_words(effect: &Effect) -> String {
                 Breach::subject(path)
             )
         }
+        Effect::GetsDefault(path) => {
+            format!(
+                "as it runs now, it does not fail, and takes the default for `{path}` in each record of the new version"
+            )
+        }
         Effect::OutdatedTable => "until its SQL next changes, its generated table is that of the old topic".to_owned(),
         Effect::Finding(found) => {
             let place = found.location.as_ref().map(|at| format!(" at {at}")).unwrap_or_default();

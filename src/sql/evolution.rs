@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::MAX_FINDINGS;
 use super::tables::avro::path::{Path, Step};
 use super::tables::avro::resolve::{Cause, Comparison, Conflict, conflicts};
-use super::tables::avro::schema::{FieldDefault, RecordId, Schema, Type};
+use super::tables::avro::schema::{Decimal, FieldDefault, RecordId, Schema, Type};
 use super::tables::avro::{Parsed, parse};
 use crate::base::source::MAX_NESTING;
 
@@ -192,6 +192,7 @@ impl<'a> Comparer<'a> {
 fn outline(schema: &Schema, of: &Type) -> String {
     let describe = |branch: &Type| match branch {
         Type::Enum(known) => format!("{} of {}", schema.describe(branch), known.symbols.iter().join(", ")),
+        Type::Decimal(Decimal { precision, scale }) => format!("a `decimal({precision}, {scale})`"),
         _ => schema.describe(branch),
     };
     of.branches().iter().sorted_by_key(|branch| matches!(branch, Type::Null)).map(describe).join(" or ")
@@ -209,6 +210,11 @@ mod tests {
 
     fn with_field(of: &str) -> String {
         record(&format!(r#"{{"name": "f", "type": {of}}}"#))
+    }
+
+    fn crate_can_read(written: &str, read: &str) -> bool {
+        let [writer, reader] = [written, read].map(|text| apache_avro::Schema::parse_str(text).unwrap());
+        matches!(SchemaCompatibility::can_read(&writer, &reader), Ok(Compatibility::Full))
     }
 
     fn directions(old: &str, new: &str) -> Vec<Direction> {
@@ -271,13 +277,12 @@ mod tests {
             r#"{"type": "record", "name": "Inner", "fields": [{"name": "m", "aliases": ["n"], "type": "int"}]}"#,
         ];
         for (old, new) in itertools::iproduct!(types.map(with_field), types.map(with_field)) {
-            let [writer, reader] = [&old, &new].map(|text| apache_avro::Schema::parse_str(text).unwrap());
-            let is_readable = matches!(SchemaCompatibility::can_read(&writer, &reader), Ok(Compatibility::Full));
+            let is_readable = crate_can_read(&old, &new);
             assert_eq!(!directions(&old, &new).contains(&Direction::NewReadsOld), is_readable, "{old} to {new}");
         }
     }
 
-    /// The crate's own check gets both wrong, which is why it is not the judge.
+    /// The crate's own check gets both wrong, which is why it is not the judge. Once it no longer does, it can be.
     #[test]
     fn a_change_of_unit_breaks_and_a_type_that_is_defined_elsewhere_does_not() {
         let time = |unit: &str| with_field(&format!(r#"{{"type": "long", "logicalType": "timestamp-{unit}"}}"#));
@@ -288,5 +293,6 @@ mod tests {
             r#"{{"name": "first", "type": ["null", {place}], "default": null}}, {{"name": "f", "type": "Place"}}"#
         ));
         assert_eq!(directions(&with_field(place), &moved), []);
+        assert!(crate_can_read(&time("millis"), &time("micros")) && !crate_can_read(&with_field(place), &moved));
     }
 }

@@ -41,6 +41,14 @@ pub fn add_currency(project: &Project) {
     project.edit(JOB, "amount\n", "amount, currency\n");
 }
 
+/// A job that copies the new topic to `reviews`.
+pub fn add_reader(project: &Project) {
+    let manifest = project.read("apps/large_orders/app.yaml").replace("large_orders", "review");
+    project.write("apps/review/app.yaml", manifest.replace("Large orders", "Review"));
+    project.write("apps/review/job.sql", "INSERT INTO reviews SELECT `key`, order_id FROM large_orders;\n");
+    project.run("init topic reviews --app review").exits(0);
+}
+
 fn token(project: &Project, position: usize) -> String {
     project.run("plan --sandbox --format json").json()["topics"][position]["token"].as_str().unwrap().to_owned()
 }
@@ -72,14 +80,27 @@ fn what_may_lose_records_or_break_readers_needs_a_token_and_what_cannot_be_done_
     project.record("plan --sandbox --env dev").exits(1);
     project.edit(SCHEMA, "BigOrders", "LargeOrders");
 
-    project.edit(SCHEMA, "\"amount\"", "\"total\"");
+    add_reader(&project);
+    project.deploy();
+    project.edit(SCHEMA, "\"fields\": [", r#""fields": [{"name": "shop", "type": "string"},"#);
+    project.edit(SCHEMA, "\"order_id\"", "\"id\"");
+    project.edit(JOB, "`key`,", "`key`, 'web',");
+    project.edit("apps/review/job.sql", "order_id", "id");
     project.edit(TOPIC, "prod: {}", "prod: {retention: 1d}");
     project.record("plan --sandbox").exits(1);
     project.record("plan --sandbox --format markdown").exits(1);
-    project.attach("topics in JSON", &format!("{:#}\n", project.run("plan --sandbox --format json").json()["topics"]));
+    project.attach(
+        "the first topic in JSON",
+        &format!("{:#}\n", project.run("plan --sandbox --format json").json()["topics"][0]),
+    );
     project.edit(TOPIC, "dev: {}", &format!("dev: {{accept: {}}}", token(&project, 0)));
-    project.record("apply --sandbox --auto-approve --env dev").exits(0);
-    project.record("plan --sandbox --env dev").exits(0);
+    // The job needs a token of its own, and the topic waits for it.
+    let waiting = project.run("apply --sandbox --auto-approve --env dev --app large_orders --format json").exits(1).json();
+    assert_eq!(waiting["topics"][0]["blocked"], false, "{waiting:#}");
+    let reset = format!("dev: {{discardState: {}}}", waiting["deployments"][0]["token"].as_str().unwrap());
+    project.edit("apps/large_orders/app.yaml", "dev: {}", &reset);
+    project.record("apply --sandbox --auto-approve --env dev --app large_orders").exits(0);
+    project.record("plan --sandbox --env dev --app large_orders").exits(0);
     assert_snapshot!(project.transcript());
 }
 
@@ -87,9 +108,8 @@ fn what_may_lose_records_or_break_readers_needs_a_token_and_what_cannot_be_done_
 fn a_topic_that_git_drops_stays_whatever_the_flags() {
     let project = deployed();
     project.remove("topics");
-    project.remove("apps");
     project.commit();
-    project.record("apply --sandbox --auto-approve --prune --take-over --overwrite-drift");
+    project.record("apply --sandbox --auto-approve --prune --take-over --overwrite-drift").exits(0);
     project.record("import --sandbox --topic large-orders").exits(0);
     project.attach_file(TOPIC);
     let plan = project.run("plan --sandbox --format json").json();

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
+use crate::declared_topics::{add_currency, add_reader, with_new_topic};
 use crate::harness::{Background, Output, Project, wait_until};
 
 pub fn consume(project: &Project, topic: &str, environment: &str) -> Vec<Value> {
@@ -357,4 +359,39 @@ fn an_empty_partition_holds_a_window_back_until_the_table_has_an_idle_timeout() 
     project.edit("apps/job/job.sql", "'value.format'", "'scan.watermark.idle-timeout' = '1 s', 'value.format'");
     assert!(!project.run("apply --auto-approve").exits(0).all().contains("idle-partition"));
     wait_for_values(&project, "minutes", "dev", "ts", &json!(["2026-01-01 10:00:00"]));
+}
+
+#[test]
+#[ignore = "needs Java, Flink and Kafka"]
+fn a_reader_with_the_first_schema_reads_every_record_after_a_field_is_added() {
+    let mut project = with_new_topic(Project::empty().with_flink(), "");
+    add_reader(&project);
+    let _server = project.serve_engine();
+    let produce = |id: &str| {
+        project.write("order.jsonl", json!({"key": id, "order_id": id, "amount": 500, "currency": "EUR"}).to_string());
+        project.run("sandbox produce orders order.jsonl --env dev").exits(0);
+    };
+    project.commit();
+    project.run("apply --auto-approve --env dev").exits(0);
+    produce("o1");
+    wait_for_values(&project, "reviews", "dev", "order_id", &json!(["o1"]));
+    wait_for_two_checkpoints_of_every_job(&project, 2);
+
+    add_currency(&project);
+    project.commit();
+    project.run("apply --auto-approve --env dev").exits(0);
+    produce("o2");
+    let sorted = |topic: &str, field: &str| {
+        consume(&project, topic, "dev").iter().map(|row| row[field].to_string()).sorted().join(" ")
+    };
+    wait_until(|| match sorted("reviews", "order_id") {
+        both if both == r#""o1" "o2""# => Ok(()),
+        so_far => Err(so_far),
+    });
+    assert_eq!(sorted("large-orders", "currency"), r#""EUR" null"#);
+    // The reader was never saved again, so its table still has the first schema.
+    assert_eq!(
+        (project.job("review", "dev")["stops"].clone(), project.job("large_orders", "dev")["resumes"].clone()),
+        (json!(0), json!(1))
+    );
 }

@@ -1,5 +1,7 @@
 //! The checks of the topics that the project declares.
 
+use itertools::Itertools;
+
 use super::{Examination, Level, SAMPLE};
 use crate::platform::{Client, TopicDefinition};
 use crate::project::Project;
@@ -65,6 +67,6 @@ impl Examination {
                 }
             }
         }
-        Some(configs.into_iter().map(|config| config.environment).collect())
+        Some(configs.into_iter().map(|config| config.environment).sorted().collect())
     }
 }

@@ -164,7 +164,7 @@ fn next_steps(wanted: &DesiredDeployment, successor: &str, new_topics: &BTreeSet
     };
     vec![
         format!(
-            "Create {topics} in {environment}, with the schema and settings of the present output, and run `flinkform pull-schemas`."
+            "Declare {topics} with `flinkform init topic NAME --app {successor}`, or create it in {environment} and run `flinkform pull-schemas`."
         ),
         format!("Commit and apply. `{old}` is on hold in {environment}, so it runs on as it is."),
         format!("Let `{successor}` catch up, and compare the two outputs."),

@@ -37,6 +37,8 @@ pub enum Effect {
     LosesTopic,
     /// A generated table keeps the schema of its last save.
     Clashes(Role, Breach),
+    /// Its generated table has this field, which new records lack.
+    GetsDefault(String),
     /// Its generated table has the types and the connector of its last save.
     OutdatedTable,
     /// What checking its SQL against the changed topic newly finds.
@@ -48,7 +50,7 @@ pub enum Effect {
 impl Effect {
     pub fn breaks(&self) -> bool {
         match self {
-            Self::LosesTopic | Self::Clashes(..) | Self::OutdatedTable => true,
+            Self::LosesTopic | Self::Clashes(..) | Self::GetsDefault(_) | Self::OutdatedTable => true,
             Self::Finding(diagnostic) => diagnostic.is_error(),
             Self::ScriptChanges => false,
         }
@@ -93,7 +95,7 @@ pub fn schema_changes(
                 let places = places.map(|(_, place)| place).unique_by(ToString::to_string);
                 uses.extend(places.map(|place| (app.to_owned(), place.clone())));
             }
-            let mut effects = comparison.effects_on_running_job(job);
+            let mut effects = comparison.effects_on_running_job(job, &used);
             if let Some(new) = present.get(topic) {
                 let mut topics = job.topics_in(&known.catalog);
                 topics.insert(topic.clone(), new.clone());
@@ -168,7 +170,7 @@ impl Comparison<'_> {
     }
 
     /// A table that the script declares is the same at each save, so the check of its SQL says it all.
-    fn effects_on_running_job(&self, job: &DesiredDeployment) -> Vec<Effect> {
+    fn effects_on_running_job(&self, job: &DesiredDeployment, used: &[(String, Location)]) -> Vec<Effect> {
         let Some(new) = self.new else { return vec![Effect::LosesTopic] };
         let table = Endpoint::UndeclaredTable(sql::naming::table_name(self.topic));
         let roles: BTreeSet<Role> =
@@ -185,6 +187,12 @@ impl Comparison<'_> {
                 effects.push(Effect::Clashes(role, breach.clone()));
             }
         }
+        for Evolution { fields, breaches } in self.evolution.iter().filter(|_| roles.contains(&Role::Consume)) {
+            let removed = fields.iter().filter(|field| field.new.is_none()).map(|field| &field.path);
+            let unnoticed = removed.filter(|path| breaches.iter().all(|breach| breach.path != **path));
+            let missed = unnoticed.filter(|path| used.iter().any(|(own, _)| overlap(own, path)));
+            effects.extend(missed.cloned().map(Effect::GetsDefault));
+        }
         if self.evolution.is_some() && job.schema_topics.contains(&TopicName::Exact(self.topic.to_owned())) {
             effects.push(Effect::ScriptChanges);
         }
@@ -195,7 +203,8 @@ impl Comparison<'_> {
 fn new_findings(before: &DesiredDeployment, after: Option<DesiredDeployment>) -> Vec<Effect> {
     let known: HashSet<_> = before.diagnostics.iter().chain(&before.breaches).map(Diagnostic::identity).collect();
     let found = after.into_iter().flat_map(|after| after.diagnostics.into_iter().chain(after.breaches));
-    found.filter(|diagnostic| !known.contains(&diagnostic.identity())).map(Effect::Finding).collect()
+    let new = found.filter(|diagnostic| !known.contains(&diagnostic.identity()));
+    new.unique_by(|diagnostic| diagnostic.message.clone()).map(Effect::Finding).collect()
 }
 
 /// The path of each field of `topic` that the job declares, reads or fills, with the place.

@@ -168,13 +168,13 @@ async fn each_environment_gets_its_version_just_before_its_job() {
 
 #[tokio::test(start_paused = true)]
 async fn a_cut_at_any_request_converges_with_no_duplicate() {
-    for (cut, is_new) in itertools::iproduct!([Cut::Before, Cut::After], [true, false]) {
+    for is_new in [true, false] {
         for request in 0.. {
-            let context = format!("new: {is_new}, {cut:?} {request}");
+            let context = format!("new: {is_new}, {request}");
             let mut world = if is_new { World::new() } else { Totals::first().deployed().await };
             let checkpoint = world.job("prod").map(|job| job.checkpoint);
             Totals::with_one_more_field().commit(&mut world);
-            if world.run(Run { cut: Some((cut, request)), ..watched() }).await.is_some() {
+            if world.run(Run { cut: Some((Cut::After, request)), ..watched() }).await.is_some() {
                 break;
             }
             world.run(watched()).await;

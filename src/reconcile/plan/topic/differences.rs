@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::model::{Reach, TopicPlan, TopicStep};
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::Location;
-use crate::platform::{CheckedSchema, SchemaVersion, TopicConfig, TopicDefinition, rank_of_label};
+use crate::platform::{CheckedSchema, TopicConfig, TopicDefinition, rank_of_label};
 use crate::project::DesiredTopic;
 use crate::project::topics::ContentType;
 use crate::reconcile::observe::topics::{ObservedTopic, SchemaStanding};
@@ -169,9 +169,12 @@ impl Comparison<'_> {
             SchemaStanding::New(checked, _) => (checked, None),
         };
         let pinned = self.observed.pinned.of(part).as_ref();
-        let describe = |version: &SchemaVersion| format!("{} {}", checked.full_name, version.label).trim().to_owned();
-        let wanted = stored.map_or_else(|| format!("{} from {}", checked.full_name, file.path), describe);
-        self.field(&format!("{part} schema"), pinned.map(describe), wanted.trim());
+        let version = |label: &str| if label.is_empty() { "the last version".to_owned() } else { label.to_owned() };
+        let wanted = stored.map_or_else(|| "a new version".to_owned(), |stored| version(&stored.label));
+        match pinned {
+            Some(pinned) => self.field(&format!("{part} schema"), Some(version(&pinned.label)), wanted),
+            None => self.field(&format!("{part} schema"), None, format!("{}, {wanted}", checked.full_name)),
+        }
         self.step(TopicStep::Config);
         self.changes_tables();
         self.check_schema_name(part, checked);
@@ -206,6 +209,14 @@ impl Comparison<'_> {
         match Evolution::between(pinned, desired) {
             Some(Evolution { fields, breaches }) => {
                 self.plan.schema_changes.extend(fields.iter().map(|field| format!("{of_part}{field}")));
+                let is_breach = |path: &String| breaches.iter().any(|breach| breach.path == *path);
+                let removed = fields.iter().filter(|field| field.new.is_none() && !is_breach(&field.path));
+                self.plan.cautions.extend(removed.map(|field| {
+                    format!(
+                        "{of_part}a reader with the old schema gets the default of `{}` from each new record",
+                        field.path
+                    )
+                }));
                 self.plan.risks.extend(breaches.iter().map(|breach| format!("{of_part}{breach}")));
             }
             None => {

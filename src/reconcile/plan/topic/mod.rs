@@ -73,13 +73,17 @@ fn plan_desired(inputs: Inputs, desired: &DesiredTopic, observed: &ObservedTopic
         (Some(_), false) => Action::Update,
         (Some(_), true) => Action::None,
     };
-    if !plan.risks.is_empty() {
-        name_readers(observed, plan);
-    }
     let refusals = [foreign_owner(inputs, desired, observed, plan), unsupported_retention(inputs, desired, plan)];
     match refusals.into_iter().flatten().chain(obstacles).next() {
-        Some(reason) => plan.block(reason),
+        Some(reason) => {
+            // No token gets it through, so what it would risk is beside the point.
+            plan.risks.clear();
+            plan.block(reason);
+        }
         None => consent::require(inputs, desired, observed, plan),
+    }
+    if !plan.risks.is_empty() {
+        name_readers(observed, plan);
     }
     plan.target = target(inputs, desired, observed, plan);
 }
@@ -193,7 +197,7 @@ fn add_jobs_of_project(draft: &Draft, plans: &mut [TopicPlan]) {
         };
         let unchanged =
             quoted_list(users.iter().map(|(job, _)| *job).filter(keeps_old_tables).map(|job| &job.app).dedup());
-        if plan.reach == Reach::Tables && plan.action == Action::Update && !unchanged.is_empty() {
+        if plan.reach == Reach::Tables && plan.acts() && !unchanged.is_empty() {
             plan.cautions
                 .push(format!("the generated tables of {unchanged} follow only at the next change of their SQL"));
         }
