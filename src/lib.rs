@@ -4,6 +4,7 @@
 
 mod base;
 mod cli;
+mod editor;
 mod local;
 mod onboard;
 mod platform;

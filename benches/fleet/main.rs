@@ -2,6 +2,7 @@
 
 mod engine;
 mod project;
+mod writing;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -14,7 +15,7 @@ const LATENCY: f64 = 0.020;
 
 fn main() {
     type Part = fn() -> Result<()>;
-    let parts: [(&str, Part); 8] = [
+    let parts: [(&str, Part); 10] = [
         ("validate", validate),
         ("script", one_script),
         ("plan", plan),
@@ -23,6 +24,8 @@ fn main() {
         ("flink", flink),
         ("rehearse", rehearse),
         ("engine", engine::engine),
+        ("lsp", writing::language_server),
+        ("watch", writing::watch),
     ];
     let chosen = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect_vec();
     for (name, part) in parts.into_iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|own| own == name))
@@ -126,13 +129,7 @@ fn plan() -> Result<()> {
 
         let (cost, requests) = counted("plan --sandbox --app job_7")?;
         show(&format!("  --app, with {requests} requests"), cost);
-        for args in [
-            "init -q",
-            "add -A apps flinkform.yaml",
-            "-c user.name=bench -c user.email=bench@example.com commit -qm all",
-        ] {
-            project.run_program("git", args)?;
-        }
+        project.commit()?;
         project.write("apps/job_7/job.sql", &script(7).replace(">=", ">"))?;
         let (cost, requests) = counted("plan --sandbox --base HEAD")?;
         show(&format!("  --base, with {requests} requests"), cost);

@@ -134,6 +134,24 @@ impl Project {
         Ok(Cost { seconds, megabytes: ended.rusage.maxrss as f64 / 1e6 })
     }
 
+    pub fn commit(&self) -> Result<()> {
+        for args in [
+            "init -q",
+            "add -A apps flinkform.yaml",
+            "-c user.name=bench -c user.email=bench@example.com commit -qm all",
+        ] {
+            self.run_program("git", args)?;
+        }
+        Ok(())
+    }
+
+    /// With pipes for its input and output.
+    pub fn spawn(&self, args: &str) -> Result<Running> {
+        let mut command = Command::new(BINARY);
+        command.args(args.split(' ')).current_dir(self.path());
+        Ok(Running(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?))
+    }
+
     pub fn output(&self, name: &str) -> Result<String> {
         Ok(fs::read_to_string(self.path().join(name))?)
     }
@@ -146,15 +164,9 @@ impl Project {
 
     /// Returns once it is ready.
     pub fn start_sandbox(&self, args: &str) -> Result<Sandbox> {
-        let mut command = Command::new(BINARY);
-        let mut process = command
-            .args(args.split(' '))
-            .current_dir(self.path())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
+        let mut process = self.spawn(args)?;
         let first =
-            BufReader::new(process.stdout.take().context("it is piped")?).lines().next().context("no sandbox")??;
+            BufReader::new(process.0.stdout.take().context("it is piped")?).lines().next().context("no sandbox")??;
         let origin = first.trim_start_matches("export AXUAL_API_URL=").trim_end_matches("/api").to_owned();
         Ok(Sandbox { process, origin })
     }
@@ -166,13 +178,13 @@ impl Project {
 }
 
 pub struct Sandbox {
-    process: Child,
+    process: Running,
     origin: String,
 }
 
 impl Sandbox {
     pub fn process_id(&self) -> u32 {
-        self.process.id()
+        self.process.0.id()
     }
 
     /// How many it has had so far.
@@ -184,9 +196,11 @@ impl Sandbox {
     }
 }
 
-impl Drop for Sandbox {
+pub struct Running(pub Child);
+
+impl Drop for Running {
     fn drop(&mut self) {
-        _ = self.process.kill();
-        _ = self.process.wait();
+        _ = self.0.kill();
+        _ = self.0.wait();
     }
 }

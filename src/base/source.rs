@@ -78,6 +78,11 @@ impl Location {
         self.before().chars().rev().take_while(|c| *c != '\n').count() + 1
     }
 
+    /// Whether `other` begins in it, or at its end.
+    pub fn holds(&self, other: &Self) -> bool {
+        self.file.path == other.file.path && (self.span.start..=self.span.end).contains(&other.span.start)
+    }
+
     /// The place just after it.
     pub fn end(&self) -> Self {
         self.file.at(Span::new(self.span.end, self.span.end))

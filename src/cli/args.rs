@@ -167,16 +167,7 @@ pub struct FlinkArgs {
 
 impl FlinkArgs {
     pub async fn locate(&self) -> anyhow::Result<Flink> {
-        let when_missing = self.install.when_missing();
-        let mut installation = install::locate(when_missing).await?;
-        if when_missing == WhenMissing::Fetch {
-            // Tests run without these, so a machine that cannot reach Maven Central can still run them.
-            match install::fetch_kafka_jars().await {
-                Ok(jars) => installation.kafka = Some(jars),
-                Err(error) => super::console::warn(&format!("{error:#}")),
-            }
-        }
-        Ok(Flink { installation, deadline: self.timeout })
+        self.install.locate(self.timeout).await
     }
 }
 
@@ -188,6 +179,20 @@ pub struct InstallArgs {
 }
 
 impl InstallArgs {
+    /// `deadline` is how long Flink may take over one job.
+    pub async fn locate(self, deadline: Duration) -> anyhow::Result<Flink> {
+        let when_missing = self.when_missing();
+        let mut installation = install::locate(when_missing).await?;
+        if when_missing == WhenMissing::Fetch {
+            // Tests run without these, so a machine that cannot reach Maven Central can still run them.
+            match install::fetch_kafka_jars().await {
+                Ok(jars) => installation.kafka = Some(jars),
+                Err(error) => super::console::warn(&format!("{error:#}")),
+            }
+        }
+        Ok(Flink { installation, deadline })
+    }
+
     pub fn when_missing(self) -> WhenMissing {
         if self.install_flink { WhenMissing::Fetch } else { WhenMissing::Report }
     }

@@ -11,7 +11,8 @@ use super::console;
 use crate::base::http;
 use crate::local::sandbox::{self, Sandbox};
 use crate::platform::{Client, Connection, Trace};
-use crate::reconcile::pipeline::Workspace;
+use crate::project::Selection;
+use crate::reconcile::pipeline::{Workspace, lookup};
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -109,6 +110,23 @@ impl Context {
         let transport = http::client(&connection.api_url, connection.ca_file.as_deref())?;
         let trace: Option<Trace> = if self.verbose { Some(Box::new(console::note)) } else { None };
         Ok(Client::new(connection, Arc::new(transport), parallelism.into(), trace))
+    }
+
+    /// The files that save the types of `topics`, where the repository lacks them and a platform has them.
+    pub async fn schemas_to_save(
+        &self,
+        selection: &Selection,
+        topics: &[&str],
+    ) -> anyhow::Result<Vec<(String, String)>> {
+        let workspace = self.workspace(None)?;
+        let project = workspace.load_selected(selection)?;
+        let mut selected = project.known_topics.iter().filter(|(name, _)| selection.has_environment(name));
+        let are_all_known =
+            selected.all(|(_, known)| topics.iter().all(|topic| known.catalog.topics().contains_key(*topic)));
+        if are_all_known || !self.has_platform() {
+            return Ok(Vec::new());
+        }
+        lookup::missing_schemas(&self.client(4).await?, &*workspace.tree, &project, selection, topics).await
     }
 
     /// What a saved plan is bound to. The in-process sandbox has a new port in every run.

@@ -5,6 +5,7 @@ mod commands;
 mod console;
 mod context;
 mod files;
+mod help;
 mod progress;
 mod publish;
 mod pull_request;
@@ -30,6 +31,7 @@ const MAX_THREADS: usize = 16;
     name = "flinkform",
     version,
     max_term_width = 110,
+    help_template = help::template(),
     after_help = "\
 Exit codes: 0 done; 1 an error or a blocked change; 2 changes pending (--detailed-exitcode); 3 waiting for a grant, a start time or an earlier environment.
 Log in with AXUAL_CLIENT_ID and AXUAL_CLIENT_SECRET, or AXUAL_OIDC_TOKEN[_FILE], or AXUAL_AUTH_USERNAME and AXUAL_AUTH_PASSWORD."

@@ -44,10 +44,11 @@ pub struct DesiredDeployment {
     /// The environment in which a change of its SQL must have settled first.
     pub after: Option<String>,
     pub cluster: Option<String>,
-    generate_tables: bool,
+    pub(super) generate_tables: bool,
     pub start: Option<Start>,
     pub script: Arc<Script>,
     pub map: SourceMap,
+    pub(super) folded_views: Vec<String>,
     /// No file, no variable's value and no `startFrom` is missing from the script.
     pub is_whole: bool,
     pub pattern: TopicPattern,
@@ -147,6 +148,17 @@ impl DesiredDeployment {
         self.generate_tables
     }
 
+    /// `script` without what this deployment's views add, if it has all of that unchanged.
+    pub fn without_views(&self, script: &str) -> Option<String> {
+        let (mut kept, mut rest) = (String::new(), script);
+        for added in &self.folded_views {
+            let (before, after) = rest.split_once(added)?;
+            kept.push_str(before);
+            rest = after;
+        }
+        Some(kept + rest)
+    }
+
     /// Says so if its environment is pinned to a revision from before the application.
     pub fn awaited_promotion(&self) -> Option<Diagnostic> {
         let Origin::NotPromoted(pin) = &self.source().origin else { return None };
@@ -196,17 +208,28 @@ impl DesiredDeployment {
 
     /// The statements that the platform puts before the script.
     pub fn generated_tables(&self, catalog: &Catalog) -> anyhow::Result<String> {
-        let mut undeclared = BTreeSet::new();
+        if !self.generate_tables() {
+            return Ok(String::new());
+        }
+        let definition = |table: &str| sql::generated_table(table, catalog, &self.pattern);
+        let mut tables = BTreeSet::new();
         for usage in &self.script.uses {
-            if let Endpoint::UndeclaredTable(table) = &usage.endpoint
-                && self.generate_tables()
-            {
-                undeclared.insert(table);
+            if let Endpoint::UndeclaredTable(table) = &usage.endpoint {
+                tables.insert(table.clone());
             }
         }
+        // For a script that is yet to be written: those of the topics in the manifest, or else all that it could use.
+        if self.script.uses.is_empty() {
+            tables.extend(self.needs.iter().map(|need| table_name(need.topic.as_written())));
+        }
+        if self.needs.is_empty() {
+            tables.extend(
+                catalog.topics().keys().map(|topic| table_name(topic)).filter(|table| definition(table).is_ok()),
+            );
+        }
         let mut statements = String::new();
-        for table in undeclared {
-            statements += &sql::generated_table(table, catalog, &self.pattern)
+        for table in tables {
+            statements += &definition(&table)
                 .map_err(|why| anyhow::anyhow!("the generated table `{table}` is not known: {why}"))?;
             statements.push('\n');
         }
@@ -237,14 +260,12 @@ pub fn resolve(
 ) -> Vec<DesiredApp> {
     let resolver = Resolver { project, known_topics, scripts: Mutex::default() };
     let selected = project.apps.par_iter().filter(|app| selection.has_app(app.short_name()));
-    selected
-        .map(|app| {
-            let environments = project.manifest.environments.iter().filter(|(name, _)| selection.has_environment(name));
-            let deployments =
-                environments.filter_map(|(name, environment)| resolver.deployment(app, name, environment));
-            DesiredApp { app: Arc::clone(app), deployments: deployments.collect() }
-        })
-        .collect()
+    selected.map(|app| resolver.app(app, selection)).collect()
+}
+
+/// In all its environments. `app` need not be the project's own copy.
+pub fn resolve_app(project: &Project, app: &Arc<App>, known_topics: &BTreeMap<String, KnownTopics>) -> DesiredApp {
+    Resolver { project, known_topics, scripts: Mutex::default() }.app(app, &Selection::default())
 }
 
 impl DesiredDeployment {
@@ -264,6 +285,13 @@ struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
+    fn app(&self, app: &Arc<App>, selection: &Selection) -> DesiredApp {
+        let environments =
+            self.project.manifest.environments.iter().filter(|(name, _)| selection.has_environment(name));
+        let deployments = environments.filter_map(|(name, environment)| self.deployment(app, name, environment));
+        DesiredApp { app: Arc::clone(app), deployments: deployments.collect() }
+    }
+
     fn deployment(&self, app: &Arc<App>, name: &str, environment: &EnvironmentManifest) -> Option<DesiredDeployment> {
         let manifest = app.manifest.environments.get(name)?;
         let unknown = KnownTopics::default();
@@ -305,12 +333,13 @@ impl Resolver<'_> {
             start,
             script: Arc::clone(&script),
             map: rendered.map,
+            folded_views: rendered.folded_views,
             is_whole,
             pattern: pattern.clone(),
             needs: Vec::new(),
             schema_topics: rendered.schema_topics.into_iter().map(TopicName::Exact).collect(),
             names_kafka_topics: script.uses.iter().any(|usage| matches!(usage.endpoint, Endpoint::KafkaTopic(_)))
-                || files.iter().any(|file| file.text.contains("${topic:")),
+                || source.views_and_files().any(|file| file.text.contains("${topic:")),
             diagnostics: rendered.errors,
             breaches: policy.breaches(subject, &app.tests),
         };
@@ -323,6 +352,7 @@ impl Resolver<'_> {
         for finding in &findings {
             deployment.report(self.project, finding);
         }
+        explain_schemas_that_lag(self.project, &known_topics.catalog, &mut deployment);
         if policy.denies(Rule::UncheckedColumns) {
             deployment.breaches.extend(unchecked_in([&*script]).into_iter().map(Diagnostic::denied));
         }
@@ -355,6 +385,30 @@ impl Resolver<'_> {
         );
         let slot = Arc::clone(self.scripts.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
         Arc::clone(slot.get_or_init(|| Arc::new(sql::check(sql, setting))))
+    }
+}
+
+/// SQL that is written for a declared schema fails against the one that a pin, or a selection, leaves in place.
+fn explain_schemas_that_lag(project: &Project, in_place: &Catalog, deployment: &mut DesiredDeployment) {
+    let is_about_columns =
+        |found: &Diagnostic| matches!(found.rule, Rule::UnknownColumn | Rule::ColumnCount | Rule::SchemaMismatch);
+    if !deployment.diagnostics.iter().any(is_about_columns) {
+        return;
+    }
+    let lags = |topic: &&str| {
+        let Some(Ok(declared)) = project.topics.0.get(*topic) else { return false };
+        let (content, now) = (&declared.contents.value, in_place.topics()[*topic].avro.as_deref());
+        now.is_some_and(|now| content.content_type.essence_of(now) != content.essence())
+    };
+    let Some(topic) = deployment.needs.iter().filter_map(|need| need.topic.in_catalog(in_place)).find(lags) else {
+        return;
+    };
+    let hint = format!(
+        "`{topic}` does not have its declared schema in {} yet. That comes with the job that writes it: promote that job, or select it too",
+        deployment.environment
+    );
+    for found in deployment.diagnostics.iter_mut().filter(|found| is_about_columns(found)) {
+        found.hint = Some(hint.clone());
     }
 }
 

@@ -33,8 +33,9 @@ impl DesiredDeployment {
             add_start(&mut rendered, start, &settings).ok()?;
         }
         let with_path = |file: &Arc<SourceFile>| (unpinned_path(file, &source.origin).to_owned(), Arc::clone(file));
+        let views_in_use = source.views.iter().filter(|file| rendered.map.has_text_of(file));
         Some(Ingredients {
-            files: source.files.iter().map(with_path).collect(),
+            files: views_in_use.chain(&source.files).map(with_path).collect(),
             values: rendered.values,
             hash: sql::hash(&rendered.text),
             generate_tables: settings.generate_tables,
@@ -44,7 +45,7 @@ impl DesiredDeployment {
     /// The hash that its script would have with the SQL files and the pin of another environment.
     pub fn hash_with_source_of(&self, project: &Project, other: &str) -> Option<String> {
         let (own, theirs) = (self.source(), self.app.sources.get(other)?);
-        if own.files == theirs.files && own.origin.pin() == theirs.origin.pin() && !own.files.is_empty() {
+        if own.has_files_of(theirs) && own.origin.pin() == theirs.origin.pin() && !own.files.is_empty() {
             return Some(self.script.hash.clone());
         }
         Some(self.made_from(project, theirs)?.hash)

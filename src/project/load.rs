@@ -12,18 +12,20 @@ use super::discover::{Found, find_files};
 use super::history::History;
 use super::known_topics::KnownTopics;
 use super::manifest::{
-    ADOPTED_FILE, ADOPTED_FORMAT, APP_FORMAT, Adopted, AppManifest, PROJECT_FILE, PROJECT_FORMAT, ProjectManifest,
+    ADOPTED_FILE, ADOPTED_FORMAT, APP_FORMAT, APP_FORMAT_WITH_OWNER, Adopted, AppManifest, PROJECT_FILE,
+    PROJECT_FORMAT, ProjectManifest,
 };
 use super::policy::Policy;
-use super::render::{Scope, render};
+use super::render::Scope;
 use super::source::{Origin, Present, Source};
 use super::source_reader::{SourceReader, Subject};
 use super::topics::DeclaredTopics;
 use super::tree::{FileError, Tree, folder_of};
+use super::views::render_with_views;
 use super::yaml::Document;
 use super::{pulled, secrets};
 use crate::base::diagnostic::{Diagnostic, Rule};
-use crate::base::source::SourceFile;
+use crate::base::source::{Location, SourceFile};
 use crate::base::text::suggest;
 use crate::sql::naming::{TopicPattern, table_name};
 use crate::sql::{self, Catalog, Endpoint, Role};
@@ -65,8 +67,36 @@ impl Project {
         self.apps.binary_search_by(|app| app.short_name().cmp(short_name)).ok().map(|at| &self.apps[at])
     }
 
+    pub fn has_app_of(&self, group: &str) -> bool {
+        self.apps.iter().any(|app| app.manifest.owner == group)
+    }
+
     pub fn topic_wish(&self, name: &str, environment: &str) -> Option<&TopicWish> {
         self.topic_wishes.get(environment)?.0.get(name)
+    }
+
+    /// Where the value at `path` in the manifest of `app` is written: there, or under the project's `defaults`.
+    pub fn place_of(&self, app: &App, path: &[&str]) -> Location {
+        let default = [&["defaults"], path].concat();
+        if !app.document.has(&path[..1]) && self.document.has(&default) {
+            self.document.value(&default)
+        } else {
+            app.document.value(path)
+        }
+    }
+
+    /// Reads one application anew. `earlier` is what it was, and spares reading its pinned revisions again.
+    pub fn reload(
+        &self,
+        tree: &dyn Tree,
+        history: &dyn History,
+        manifest: &str,
+        earlier: Option<&App>,
+    ) -> Result<App, Vec<Diagnostic>> {
+        let tests = earlier.map(|app| (folder_of(manifest).to_owned(), app.tests.clone())).into_iter().collect();
+        let sources = SourceReader::new(tree, history);
+        Loader { tree, project: &self.manifest, project_document: &self.document, sources, tests: &tests }
+            .app(manifest, earlier)
     }
 
     /// What `pull-schemas` saved and the topics' files declare, whatever is pinned. Scripts are made from this.
@@ -94,7 +124,7 @@ impl App {
     /// Whether a topic's schema can have a part in the text of one of its scripts.
     fn may_be_made_from_schemas(&self) -> bool {
         self.manifest.environments.values().any(|own| own.start_from.is_some())
-            || self.sources.values().flat_map(|source| &source.files).any(|file| file.text.contains("schema:"))
+            || self.sources.values().flat_map(Source::views_and_files).any(|file| file.text.contains("schema:"))
     }
 }
 
@@ -140,7 +170,7 @@ fn load_manifests(tree: &dyn Tree, history: &dyn History, only: Option<&str>) ->
     let sources = SourceReader::new(tree, history);
     let loader = Loader { tree, project: &manifest, project_document: &document, sources, tests: &tests };
     let (mut apps, broken): (Vec<App>, Vec<Vec<Diagnostic>>) =
-        paths.par_iter().map(|path| loader.app(path)).collect::<Vec<_>>().into_iter().partition_result();
+        paths.par_iter().map(|path| loader.app(path, None)).collect::<Vec<_>>().into_iter().partition_result();
     strays.extend(broken.into_iter().flatten());
     flag_duplicates(&mut apps);
     apps.sort_by(|a, b| a.short_name().cmp(b.short_name()));
@@ -188,7 +218,7 @@ fn load_manifests(tree: &dyn Tree, history: &dyn History, only: Option<&str>) ->
     })
 }
 
-/// By the table name of each topic that it writes, the `revision` of a job that has one of its own.
+/// By the table name of each topic that it writes, the revision of a job that has a pin of its own.
 fn pins_of_writers<'a>(
     project: &ProjectManifest,
     apps: &'a [App],
@@ -199,12 +229,14 @@ fn pins_of_writers<'a>(
     let mut pins = BTreeMap::new();
     for app in apps {
         let present = Present { project, app: &app.manifest, saved_schemas: &known.catalog };
-        if let Some(revision) = app.manifest.environments.get(environment).and_then(|own| own.revision.as_deref())
-            && let Some(Source { files, origin: origin @ Origin::AllAt(..) }) = app.sources.get(environment)
+        if let Some(own) = app.manifest.environments.get(environment)
+            && let Some(revision) = own.revision.as_deref().or(own.sql_revision.as_deref())
+            && let Some(source @ Source { origin: origin @ (Origin::AllAt(..) | Origin::FilesAt(_)), .. }) =
+                app.sources.get(environment)
             && let Some(settings) = origin.settings(present, environment)
         {
             let (variables, saved_schemas) = (&settings.variables, settings.saved_schemas);
-            let script = render(files, &Scope { environment, variables, pattern, saved_schemas }).text;
+            let script = render_with_views(source, &Scope { environment, variables, pattern, saved_schemas }).text;
             for usage in sql::uses(&script).into_iter().filter(|usage| usage.role == Role::Produce) {
                 let topic = match &usage.endpoint {
                     Endpoint::KafkaTopic(kafka_name) => pattern.topic(kafka_name).unwrap_or(kafka_name),
@@ -297,13 +329,15 @@ struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    fn app(&self, path: &str) -> Result<App, Vec<Diagnostic>> {
+    fn app(&self, path: &str, earlier: Option<&App>) -> Result<App, Vec<Diagnostic>> {
         let unreadable =
             |error: FileError| vec![error.diagnostic(path).at(SourceFile::new(path, "").at(Default::default()))];
         let document = Document::new(self.tree.read(path).map_err(unreadable)?);
         let mut diagnostics = Vec::new();
-        let manifest = APP_FORMAT.read(&document, &mut diagnostics).filter(|manifest| !manifest.short_name.is_empty());
-        let Some(manifest) = manifest else { return Err(diagnostics) };
+        let format = if self.project.defaults.owner.is_some() { &APP_FORMAT } else { &APP_FORMAT_WITH_OWNER };
+        let manifest = format.read(&document, &mut diagnostics).filter(|manifest| !manifest.short_name.is_empty());
+        let Some(mut manifest) = manifest else { return Err(diagnostics) };
+        manifest.inherit(&self.project.defaults);
 
         let mut sources = IndexMap::new();
         for environment in manifest.environments.keys() {
@@ -314,6 +348,14 @@ impl Loader<'_> {
                 diagnostics.push(diagnostic.at(document.key(&["environments", environment])).maybe_hint(hint));
                 continue;
             };
+            let own = &manifest.environments[environment];
+            let revision = own.revision.as_ref().or(own.sql_revision.as_ref()).or(shared.revision.as_ref());
+            if let Some(source) = earlier.and_then(|app| app.sources.get(environment))
+                && source.origin.pin().is_some_and(|pin| Some(&pin.revision) == revision)
+            {
+                sources.insert(environment.clone(), source.clone());
+                continue;
+            }
             let place_of_pin = || self.project_document.value(&["environments", environment, "revision"]);
             let pin = shared.revision.as_deref().map(|revision| (revision, &place_of_pin as _));
             let subject = Subject { manifest: &manifest, document: &document, environment };

@@ -17,6 +17,8 @@ pub const ADOPTED_FILE: &str = "adopted.yaml";
 
 pub static PROJECT_FORMAT: LazyLock<Format<ProjectManifest>> = LazyLock::new(Format::new);
 pub static APP_FORMAT: LazyLock<Format<AppManifest>> = LazyLock::new(Format::new);
+/// For a project that has no default owner.
+pub static APP_FORMAT_WITH_OWNER: LazyLock<Format<AppManifest>> = LazyLock::new(|| Format::requiring(&["owner"]));
 pub static ADOPTED_FORMAT: LazyLock<Format<Adopted>> = LazyLock::new(Format::new);
 
 pub type Variables = BTreeMap<String, Scalar>;
@@ -39,6 +41,12 @@ pub struct ProjectManifest {
     /// The platform's environments by short name, in rollout order.
     #[schemars(extend("minProperties" = 1, "propertyNames" = { "pattern": "^[A-Za-z0-9][A-Za-z0-9._-]*$" }))]
     pub environments: IndexMap<String, EnvironmentManifest>,
+    /// Values for `${name}` in SQL, for every environment. All other values override them.
+    #[serde(default)]
+    pub vars: Variables,
+    /// What an application has where its `app.yaml` leaves the key out.
+    #[serde(default)]
+    pub defaults: Defaults,
     /// Codes of inferred errors and lints that are overruled everywhere.
     #[serde(default)]
     pub allow: Vec<String>,
@@ -48,6 +56,22 @@ pub struct ProjectManifest {
     /// The team's rules, for every environment.
     #[serde(default)]
     pub policy: PolicyManifest,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(deny_unknown_fields)]
+pub struct Defaults {
+    /// The name of the group that owns the application.
+    #[schemars(length(min = 1))]
+    pub owner: Option<String>,
+    /// The task size.
+    #[schemars(length(min = 1))]
+    pub size: Option<String>,
+    /// The groups that may view it.
+    pub viewers: Option<Vec<String>>,
+    /// Whether other groups can find it: `public` or `private`.
+    pub visibility: Option<Visibility>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -101,7 +125,7 @@ pub struct EnvironmentManifest {
     pub on_incompatible: OnIncompatible,
     /// How long the platform keeps state for which the SQL has no `STATE_TTL` hint, such as `36h`, or `never` if it does not expire. It tells flinkform, and sets nothing.
     pub state_ttl: StatedTtl,
-    /// Values for `${name}` in SQL.
+    /// Values for `${name}` in SQL. They override the project's.
     pub vars: Variables,
     /// Full Kafka names, such as `acme-dta-{environment}-{topic}`. Read from the platform if left out.
     #[schemars(regex(pattern = r"^([A-Za-z0-9._-]|\{environment\})*\{topic\}([A-Za-z0-9._-]|\{environment\})*$"))]
@@ -158,14 +182,14 @@ pub struct AppManifest {
     /// The application's identity, which cannot change: 3 to 60 lower-case letters, digits and `_`.
     #[schemars(length(min = 3, max = 60), regex(pattern = r"^[a-z0-9][a-z0-9_]*$"))]
     pub short_name: String,
-    /// The name of the group that owns the application.
+    /// The name of the group that owns the application. It may be left out if the project's `defaults` have one.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1))]
     pub owner: String,
     /// The groups that may view it. If left out, they stay as the platform has them.
     pub viewers: Option<Vec<String>>,
-    /// Whether other groups can find it: `public` or `private`.
-    #[serde(default)]
-    pub visibility: Visibility,
+    /// Whether other groups can find it: `public`, or by default `private`.
+    pub visibility: Option<Visibility>,
     /// What it does, in at most 200 characters.
     #[serde(default)]
     #[schemars(length(max = 200))]
@@ -174,6 +198,8 @@ pub struct AppManifest {
     pub properties: Option<BTreeMap<String, Scalar>>,
     /// The SQL file, or a list of files that are joined in order. Paths start at this file's folder.
     pub sql: OneOrMany,
+    /// A file of `CREATE TEMPORARY VIEW` statements, or a list of them. The views that the SQL uses become WITH clauses.
+    views: Option<OneOrMany>,
     /// The platform declares a table for each topic that the application has a grant on.
     #[serde(default)]
     pub generate_tables: bool,
@@ -190,11 +216,30 @@ pub struct AppManifest {
     pub environments: IndexMap<String, DeploymentManifest>,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+impl AppManifest {
+    pub fn views(&self) -> &[String] {
+        self.views.as_ref().map_or(&[], OneOrMany::as_slice)
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.visibility == Some(Visibility::Public)
+    }
+
+    /// Fills in what it leaves out.
+    pub fn inherit(&mut self, defaults: &Defaults) {
+        if self.owner.is_empty() {
+            self.owner = defaults.owner.clone().unwrap_or_default();
+        }
+        self.size = self.size.take().or_else(|| defaults.size.clone());
+        self.viewers = self.viewers.take().or_else(|| defaults.viewers.clone());
+        self.visibility = self.visibility.or(defaults.visibility);
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Visibility {
     Public,
-    #[default]
     Private,
 }
 

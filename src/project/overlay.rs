@@ -6,6 +6,7 @@ use std::ops::Deref;
 use itertools::Itertools;
 
 use super::tree::{FileError, Tree, below};
+use crate::base::source::MAX_BYTES;
 
 /// The project as it will be once `files` are written.
 pub struct Overlay<Below> {
@@ -22,6 +23,7 @@ impl<Below> Overlay<Below> {
 impl<Below: Deref<Target: Tree> + Send + Sync> Tree for Overlay<Below> {
     fn bytes(&self, path: &str) -> Result<Vec<u8>, FileError> {
         match self.files.get(path) {
+            Some(text) if text.len() > MAX_BYTES => Err(FileError::TooLarge),
             Some(text) => Ok(text.as_bytes().to_vec()),
             None => self.below.bytes(path),
         }

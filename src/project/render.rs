@@ -39,7 +39,7 @@ struct Piece {
 enum Origin {
     /// Byte for byte from the file.
     Copied,
-    /// The value of the variable that stands in the file, or what `startFrom` has put at that place.
+    /// The value of the variable that stands in the file, or what `startFrom` or a view has put at that place.
     Variable,
 }
 
@@ -67,6 +67,10 @@ impl SourceMap {
             Origin::Variable => last.source.span.end,
         };
         Some(first.source.file.at(Span::new(start, end)))
+    }
+
+    pub fn has_text_of(&self, file: &Arc<SourceFile>) -> bool {
+        self.0.iter().any(|piece| Arc::ptr_eq(&piece.source.file, file))
     }
 
     /// Places `finding` in the user's file.
@@ -103,9 +107,26 @@ pub struct Rendered {
     pub schema_topics: BTreeSet<String>,
     /// What each name stands for, before it is escaped.
     pub values: BTreeMap<String, String>,
+    /// Each stretch of text that views have added, in order.
+    pub folded_views: Vec<String>,
 }
 
 impl Rendered {
+    pub fn append(&mut self, other: &Self, span: Span) {
+        self.map.0.extend(other.map.moved(span, self.text.len()));
+        self.text.push_str(&other.text[span.range()]);
+    }
+
+    /// Adds text that no file has. What is found in it points at `place`.
+    pub fn append_words(&mut self, words: &str, place: Option<Location>) {
+        self.map.0.extend(place.map(|source| Piece {
+            rendered_start: self.text.len(),
+            source,
+            origin: Origin::Variable,
+        }));
+        self.text.push_str(words);
+    }
+
     pub fn splice(&mut self, splices: &[Splice]) {
         let mut pieces = Vec::new();
         let (mut done, mut length) = (0, 0);

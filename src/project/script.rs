@@ -1,8 +1,9 @@
 //! Makes a deployment's script from a source.
 
 use super::load::{App, Project};
-use super::render::{Rendered, Scope, render};
+use super::render::{Rendered, Scope};
 use super::source::{Origin, Present, Settings, Source};
+use super::views::render_with_views;
 use crate::base::diagnostic::Diagnostic;
 use crate::sql::JobScript;
 use crate::sql::naming::TopicPattern;
@@ -14,14 +15,18 @@ pub(super) fn settings<'a>(
     origin: &'a Origin,
     environment: &str,
 ) -> Option<Settings<'a>> {
-    let present =
-        Present { project: &project.manifest, app: &app.manifest, saved_schemas: project.saved_schemas(environment) };
+    let saved_schemas = match origin {
+        // The declared topics that it writes follow its pin.
+        Origin::FilesAt(_) => &project.known_topics.get(environment)?.catalog,
+        Origin::Present | Origin::AllAt(..) | Origin::NotPromoted(_) => project.saved_schemas(environment),
+    };
+    let present = Present { project: &project.manifest, app: &app.manifest, saved_schemas };
     origin.settings(present, environment)
 }
 
 pub(super) fn render_with(source: &Source, settings: &Settings, environment: &str, pattern: &TopicPattern) -> Rendered {
     let Settings { variables, saved_schemas, .. } = settings;
-    render(&source.files, &Scope { environment, variables, pattern, saved_schemas })
+    render_with_views(source, &Scope { environment, variables, pattern, saved_schemas })
 }
 
 /// It goes by the saved schemas, never the platform's, so that a commit always renders the same script.

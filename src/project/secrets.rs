@@ -6,6 +6,7 @@ use super::yaml::Document;
 use crate::base::secrets;
 
 pub(super) fn remember_in_project(manifest: &ProjectManifest) {
+    remember(&manifest.vars);
     for environment in manifest.environments.values() {
         remember(&environment.vars);
     }

@@ -11,6 +11,8 @@ use crate::sql::Catalog;
 pub struct Source {
     /// Empty unless all could be read.
     pub files: Vec<Arc<SourceFile>>,
+    /// The files under `views`, whether or not the script uses them.
+    pub views: Vec<Arc<SourceFile>>,
     pub origin: Origin,
 }
 
@@ -29,7 +31,7 @@ pub enum Origin {
 /// What decides a script, besides its files and `startFrom`.
 pub struct Settings<'a> {
     /// The most specific first.
-    pub variables: [&'a Variables; 3],
+    pub variables: [&'a Variables; 4],
     pub saved_schemas: &'a Catalog,
     pub generate_tables: bool,
 }
@@ -40,6 +42,16 @@ pub struct Present<'a> {
     pub project: &'a ProjectManifest,
     pub app: &'a AppManifest,
     pub saved_schemas: &'a Catalog,
+}
+
+impl Source {
+    pub fn views_and_files(&self) -> impl Iterator<Item = &Arc<SourceFile>> {
+        self.views.iter().chain(&self.files)
+    }
+
+    pub fn has_files_of(&self, other: &Self) -> bool {
+        self.files == other.files && self.views == other.views
+    }
 }
 
 impl Origin {
@@ -54,15 +66,15 @@ impl Origin {
     pub fn settings<'a>(&'a self, present: Present<'a>, environment: &str) -> Option<Settings<'a>> {
         let mut own = present.app.environments.get(environment)?;
         let mut shared = present.project.environments.get(environment)?;
-        let (mut app, mut saved_schemas) = (present.app, present.saved_schemas);
+        let Present { mut project, mut app, mut saved_schemas } = present;
         if let Self::AllAt(_, past) = self {
-            app = &past.manifest;
+            (project, app) = (&past.project.manifest, &past.manifest);
             own = app.environments.get(environment).unwrap_or(own);
-            shared = past.project.manifest.environments.get(environment).unwrap_or(shared);
+            shared = project.environments.get(environment).unwrap_or(shared);
             saved_schemas = past.project.saved_schemas.get(environment).unwrap_or(saved_schemas);
         }
         Some(Settings {
-            variables: [&own.vars, &app.vars, &shared.vars],
+            variables: [&own.vars, &app.vars, &shared.vars, &project.vars],
             saved_schemas,
             generate_tables: own.generate_tables.unwrap_or(app.generate_tables),
         })

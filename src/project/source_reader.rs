@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use itertools::Itertools;
+
 use super::history::History;
 use super::manifest::{AppManifest, DeploymentManifest};
 use super::revisions::{PastApp, Pin, Revisions};
@@ -37,6 +39,13 @@ struct Shelf<'a> {
     pin: Option<&'a Pin>,
 }
 
+/// A key of `app.yaml` that names files.
+#[derive(Clone, Copy)]
+enum FileList {
+    Sql,
+    Views,
+}
+
 impl Subject<'_> {
     fn deployment(&self) -> Option<&DeploymentManifest> {
         self.manifest.environments.get(self.environment)
@@ -47,19 +56,27 @@ impl Subject<'_> {
     }
 
     /// The schema's check has reported a blank name, or it is a blank item of the list.
-    fn names_and_places(&self) -> Vec<(&str, impl Fn() -> Location)> {
-        let own = self.deployment().and_then(|deployment| deployment.sql.as_ref());
-        let place = move |index: usize| match own {
-            Some(_) => self.document.value(&["environments", self.environment, "sql", &index.to_string()]),
-            None => self.document.value(&["sql", &index.to_string()]),
+    fn names_and_places(&self, list: FileList) -> Vec<(&str, impl Fn() -> Location)> {
+        let (key, names): (&[&str], _) = match (list, self.deployment().and_then(|own| own.sql.as_ref())) {
+            (FileList::Sql, Some(own)) => (&["environments", self.environment, "sql"], own.as_slice()),
+            (FileList::Sql, None) => (&["sql"], self.manifest.sql.as_slice()),
+            (FileList::Views, _) => (&["views"], self.manifest.views()),
         };
-        let names = own.unwrap_or(&self.manifest.sql).as_slice().iter().enumerate();
-        names.filter(|(_, name)| !name.is_empty()).map(|(index, name)| (name.as_str(), move || place(index))).collect()
+        let key = key.to_vec();
+        let place = |index: usize| {
+            let key = key.clone();
+            move || self.document.value(&[key.as_slice(), &[&index.to_string()]].concat())
+        };
+        let names = names.iter().enumerate();
+        names.filter(|(_, name)| !name.is_empty()).map(|(index, name)| (name.as_str(), place(index))).collect()
     }
 
-    fn names_at<'a>(&'a self, past: &'a PastApp) -> &'a [String] {
+    fn names_at<'a>(&'a self, past: &'a PastApp, list: FileList) -> &'a [String] {
         let own = past.manifest.environments.get(self.environment).or(self.deployment());
-        own.and_then(|own| own.sql.as_ref()).unwrap_or(&past.manifest.sql).as_slice()
+        match list {
+            FileList::Sql => own.and_then(|own| own.sql.as_ref()).unwrap_or(&past.manifest.sql).as_slice(),
+            FileList::Views => past.manifest.views(),
+        }
     }
 }
 
@@ -112,35 +129,47 @@ impl<'a> SourceReader<'a> {
     pub fn all_at(&self, subject: Subject, revision: &str) -> Result<Source, Diagnostic> {
         let (pin, tree) = self.revisions.open(revision)?;
         let Some(past) = self.revisions.app(&pin, &subject.manifest.short_name, &subject.document.file.path)? else {
-            return Ok(Source { files: Vec::new(), origin: Origin::NotPromoted(pin) });
+            return Ok(Source { origin: Origin::NotPromoted(pin), ..Source::default() });
         };
         let shelf = Shelf { tree: &*tree, pin: Some(&pin) };
-        let mut files = Vec::new();
-        for name in subject.names_at(&past).iter().filter(|name| !name.is_empty()) {
-            let file = self.file(shelf, &past.folder, name);
-            files.push(file.map_err(|error| shelf.unreadable(&error, &past.folder, name))?);
-        }
-        Ok(Source { files, origin: Origin::AllAt(pin, past) })
+        let read = |name: &String| {
+            self.file(shelf, &past.folder, name).map_err(|error| shelf.unreadable(&error, &past.folder, name))
+        };
+        let listed =
+            |list| subject.names_at(&past, list).iter().filter(|name| !name.is_empty()).map(read).try_collect();
+        let (files, views) = (listed(FileList::Sql)?, listed(FileList::Views)?);
+        Ok(Source { files, views, origin: Origin::AllAt(pin, past) })
     }
 
     fn present(&self, subject: Subject) -> Result<Source, Vec<Diagnostic>> {
-        Ok(Source { files: self.listed(subject, Shelf { tree: self.tree, pin: None })?, origin: Origin::Present })
+        self.source(subject, Shelf { tree: self.tree, pin: None }, Origin::Present)
     }
 
     fn files_at(&self, subject: Subject, revision: &str) -> Result<Source, Vec<Diagnostic>> {
         let (pin, tree) =
             self.revisions.open(revision).map_err(|error| vec![error.at(subject.place_of("sqlRevision"))])?;
-        let files = self.listed(subject, Shelf { tree: &*tree, pin: Some(&pin) })?;
-        Ok(Source { files, origin: Origin::FilesAt(pin) })
+        self.source(subject, Shelf { tree: &*tree, pin: Some(&pin) }, Origin::FilesAt(pin.clone()))
+    }
+
+    fn source(&self, subject: Subject, shelf: Shelf, origin: Origin) -> Result<Source, Vec<Diagnostic>> {
+        let mut errors = Vec::new();
+        let [files, views] =
+            [FileList::Sql, FileList::Views].map(|list| self.listed(subject, shelf, list, &mut errors));
+        if errors.is_empty() { Ok(Source { files, views, origin }) } else { Err(errors) }
     }
 
     /// The files that the present manifest names.
-    fn listed(&self, subject: Subject, shelf: Shelf) -> Result<Vec<Arc<SourceFile>>, Vec<Diagnostic>> {
+    fn listed(
+        &self,
+        subject: Subject,
+        shelf: Shelf,
+        list: FileList,
+        errors: &mut Vec<Diagnostic>,
+    ) -> Vec<Arc<SourceFile>> {
         let folder = folder_of(&subject.document.file.path);
         let mut files = Vec::new();
-        let mut errors = Vec::new();
-        for (name, place) in subject.names_and_places() {
-            let file = match (self.file(shelf, folder, name), self.before_move(subject, shelf, name)) {
+        for (name, place) in subject.names_and_places(list) {
+            let file = match (self.file(shelf, folder, name), self.before_move(subject, shelf, list, name)) {
                 (Err(FileError::Missing), Some((past_folder, past_name))) => self.file(shelf, &past_folder, &past_name),
                 // What its present folder held then was another application's.
                 (_, Some((past_folder, past_name))) if past_folder != folder && !name.starts_with("..") => {
@@ -148,18 +177,20 @@ impl<'a> SourceReader<'a> {
                 }
                 (file, _) => file,
             };
-            match file {
-                Ok(file) => files.push(file),
-                Err(error) => errors.push(shelf.unreadable(&error, folder, name).at(place())),
+            match (file, list, shelf.pin) {
+                (Ok(file), ..) => files.push(file),
+                // SQL from before the file existed cannot use its views.
+                (Err(FileError::Missing), FileList::Views, Some(_)) => {}
+                (Err(error), ..) => errors.push(shelf.unreadable(&error, folder, name).at(place())),
             }
         }
-        if errors.is_empty() { Ok(files) } else { Err(errors) }
+        files
     }
 
     /// The application's folder at the pinned revision, and how it named the file of this name from there.
-    fn before_move(&self, subject: Subject, shelf: Shelf, name: &str) -> Option<(String, String)> {
+    fn before_move(&self, subject: Subject, shelf: Shelf, list: FileList, name: &str) -> Option<(String, String)> {
         let past = self.revisions.app(shelf.pin?, &subject.manifest.short_name, &subject.document.file.path).ok()??;
-        let mut namesakes = subject.names_at(&past).iter().filter(|then| file_name(then) == file_name(name));
+        let mut namesakes = subject.names_at(&past, list).iter().filter(|then| file_name(then) == file_name(name));
         let only_namesake = namesakes.next().filter(|_| namesakes.next().is_none());
         Some((past.folder.clone(), only_namesake.map_or(name, String::as_str).to_owned()))
     }

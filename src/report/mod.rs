@@ -3,6 +3,7 @@
 //! Invariant: text from users and servers passes through [`page::clean`] or its format's escaping,
 //! so it can carry no secret, terminal control, markup or CI command.
 
+pub mod description;
 pub mod diagnostics;
 mod diff;
 mod edits;
@@ -14,6 +15,7 @@ pub mod json;
 pub mod markdown;
 pub mod page;
 pub mod plan;
+pub mod preview;
 pub mod records;
 pub mod scanning;
 pub mod schema_changes;

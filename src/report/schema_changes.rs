@@ -24,7 +24,7 @@ pub fn page(changes: &[TopicChange]) -> Page {
     let topics = count(changes.iter().map(|change| &change.topic).unique().count(), "topic");
     let broken = changes.iter().flat_map(|change| &change.jobs).filter(|job| job.breaks()).map(|job| &job.app).unique();
     let summary = match quoted_list(broken) {
-        _ if changes.is_empty() => "The saved schemas are up to date.".to_owned(),
+        _ if changes.is_empty() => "No saved schema has changed.".to_owned(),
         broken if broken.is_empty() => format!("{topics} changed, and no job breaks. Next: flinkform pull-schemas."),
         broken => format!("{topics} changed, which breaks {broken}. Next: flinkform pull-schemas, and mend the SQL."),
     };

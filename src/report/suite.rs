@@ -31,9 +31,9 @@ pub fn page(results: &[TestResult]) -> Page {
 }
 
 /// A line for each reason why some formats were not tried.
-pub fn unchecked(results: &[TestResult]) -> Vec<String> {
+pub fn unchecked<'a>(unchecked: impl IntoIterator<Item = &'a (Unchecked, String)>) -> Vec<String> {
     let mut tables: BTreeMap<&Unchecked, BTreeSet<&String>> = BTreeMap::new();
-    for (why, table) in results.iter().flat_map(|result| &result.unchecked) {
+    for (why, table) in unchecked {
         tables.entry(why).or_default().insert(table);
     }
     tables

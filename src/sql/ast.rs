@@ -103,6 +103,18 @@ pub struct Insert {
     pub table: TableName,
     pub columns: Vec<Name>,
     pub query: Query,
+    /// From the query's first token to its last.
+    pub query_span: Span,
+}
+
+#[derive(Debug)]
+pub struct CreateView {
+    pub name: Name,
+    /// Its name, and the names of its columns if it lists them.
+    pub heading: Span,
+    pub query: Query,
+    /// From the query's first token to its last.
+    pub query_span: Span,
 }
 
 #[derive(Debug, Clone)]

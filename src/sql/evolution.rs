@@ -51,6 +51,21 @@ pub fn flaw_of(json: &serde_json::Value) -> Option<String> {
     parse(json).flaw.map(|flaw| flaw.to_string())
 }
 
+/// Avro takes a decimal with a wrong `precision` or `scale` for plain bytes, and says nothing. `field` holds `json`.
+pub fn ignored_decimal(json: &serde_json::Value, field: &str) -> Option<String> {
+    let (precision, scale) = (json["precision"].as_u64(), json.get("scale").map_or(Some(0), serde_json::Value::as_u64));
+    if json["logicalType"] == "decimal"
+        && precision.zip(scale).is_none_or(|(precision, scale)| precision == 0 || scale > precision)
+    {
+        return Some(format!(
+            "the decimal in `{field}` needs whole numbers for its precision, and for a scale no larger"
+        ));
+    }
+    let field = json["name"].as_str().unwrap_or(field);
+    let inner = ["type", "fields", "items", "values"].into_iter().filter_map(|key| json.get(key));
+    inner.chain(json.as_array().into_iter().flatten()).find_map(|inner| ignored_decimal(inner, field))
+}
+
 /// With its namespace. `None` unless it is a record, an enum or a fixed.
 pub fn full_name(schema: &str) -> Option<String> {
     let Parsed { schema, .. } = parse(&serde_json::from_str(schema).ok()?);
@@ -70,11 +85,17 @@ impl Evolution {
             if matches!(schema.root, Type::Unknown) { None } else { Some(schema) }
         };
         let (old, new) = (read(old)?, read(new)?);
-        let mut comparer =
-            Comparer { old: &old, new: &new, path: Path::default(), compared: HashSet::new(), fields: Vec::new() };
+        let mut comparer = Comparer {
+            old: &old,
+            new: &new,
+            path: Path::default(),
+            compared: HashSet::new(),
+            fields: Vec::new(),
+            lost_meanings: Vec::new(),
+        };
         comparer.any_type(&old.root, &new.root);
 
-        let mut breaches = Vec::new();
+        let mut breaches = comparer.lost_meanings;
         for (direction, writer, reader) in [(Direction::OldReadsNew, &new, &old), (Direction::NewReadsOld, &old, &new)]
         {
             for Conflict { path, cause } in conflicts(writer, reader, Comparison::Versions) {
@@ -130,6 +151,8 @@ struct Comparer<'a> {
     /// Each pair of records is compared once, however often it is used.
     compared: HashSet<(RecordId, RecordId)>,
     fields: Vec<ChangedField>,
+    /// Avro reads a logical type as the type under it, so its resolution finds none of these.
+    lost_meanings: Vec<Breach>,
 }
 
 impl<'a> Comparer<'a> {
@@ -149,6 +172,14 @@ impl<'a> Comparer<'a> {
         let (before, after) = (outline(self.old, old), outline(self.new, new));
         if before != after {
             self.note(Some(before), Some(after));
+        }
+        if let (
+            logical @ (Type::Decimal(_) | Type::Date | Type::Time(_) | Type::Timestamp(_) | Type::LocalTimestamp(_)),
+            plain @ (Type::Bytes | Type::Int | Type::Long),
+        ) = (old.without_null(), new.without_null())
+        {
+            let cause = format!("is {} in them, not {}", self.old.describe(logical), self.new.describe(plain));
+            self.lost_meanings.push(Breach { path: self.path.to_string(), direction: Direction::NewReadsOld, cause });
         }
         for old in old.branches() {
             let counterparts =
@@ -279,6 +310,19 @@ mod tests {
         for (old, new) in itertools::iproduct!(types.map(with_field), types.map(with_field)) {
             let is_readable = crate_can_read(&old, &new);
             assert_eq!(!directions(&old, &new).contains(&Direction::NewReadsOld), is_readable, "{old} to {new}");
+        }
+    }
+
+    #[test]
+    fn a_decimal_does_not_become_bytes_unnoticed() {
+        let decimal = |precision| {
+            with_field(&format!(r#"["null", {{"type": "bytes", "logicalType": "decimal", "precision": {precision}}}]"#))
+        };
+        assert_eq!(directions(&decimal("4"), &with_field(r#"["null", "bytes"]"#)), [Direction::NewReadsOld]);
+        for (precision, is_ignored) in
+            [("4", false), ("\"4\"", true), ("4.0", true), ("0", true), ("4, \"scale\": 5", true)]
+        {
+            assert_eq!(ignored_decimal(&decimal(precision).parse().unwrap(), "").is_some(), is_ignored, "{precision}");
         }
     }
 

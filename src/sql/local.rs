@@ -39,7 +39,7 @@ pub struct LocalTable {
     /// The metadata columns that hold Kafka's timestamp.
     pub timestamp_columns: Vec<Field>,
     /// Up to its options.
-    definition: String,
+    pub(super) definition: String,
 }
 
 impl LocalTable {
@@ -75,7 +75,7 @@ fn swap_tables(sql: &str, setting: Setting) -> Result<LocalJob, Finding> {
     Ok(LocalJob { tables, inserts: inserts.collect() })
 }
 
-fn require_known_columns(analysis: &Analysis, setting: Setting) -> Result<(), Finding> {
+pub(super) fn require_known_columns(analysis: &Analysis, setting: Setting) -> Result<(), Finding> {
     let unknown = analysis.used.values().find(|table| table.origin == Origin::Unknown && table.columns.is_empty());
     let Some(unknown) = unknown else { return Ok(()) };
     if let Some(cause) = analysis.findings.iter().find(|finding| finding.rule.severity() == Severity::Error) {
@@ -91,7 +91,12 @@ fn name_as_sink(name: &str) -> String {
     format!("{name} as a sink")
 }
 
-fn local_insert(sql: &str, insert: &Insert, statements: &[Span], sources: &HashSet<&String>) -> (Span, String) {
+pub(super) fn local_insert(
+    sql: &str,
+    insert: &Insert,
+    statements: &[Span],
+    sources: &HashSet<&String>,
+) -> (Span, String) {
     let sink = &insert.table.name;
     let statement = statements.iter().find(|statement| statement.range().contains(&sink.span.start));
     let span = statement.copied().unwrap_or(sink.span);
@@ -117,7 +122,13 @@ fn without_options(statement: &str) -> String {
     blanked
 }
 
-fn local_table(sql: &str, table: &Table, role: Role, local_name: &str, topic: Option<SavedTopic>) -> LocalTable {
+pub(super) fn local_table(
+    sql: &str,
+    table: &Table,
+    role: Role,
+    local_name: &str,
+    topic: Option<SavedTopic>,
+) -> LocalTable {
     let mut fields = Vec::new();
     let mut elements = Vec::new();
     for column in &table.columns {

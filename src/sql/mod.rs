@@ -13,6 +13,7 @@ pub mod family;
 mod limits;
 mod local;
 mod local_formats;
+mod local_query;
 mod logical;
 pub mod naming;
 mod operation;
@@ -26,19 +27,23 @@ mod resume;
 mod retention;
 mod scalar;
 mod stack;
+pub mod starter;
 mod state_ttl;
 mod stream;
 mod tables;
 pub mod types;
 mod usage;
+pub mod views;
+pub mod vocabulary;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::analyse::Setting;
-pub use self::analyse::mentions::{ColumnFacts, Mention, Subject};
+pub use self::analyse::mentions::{ColumnFacts, Mention, Subject, TableFacts, TopicField};
 pub use self::catalog::{Catalog, Encoding, TopicSchema, Topics};
 pub use self::local::{LocalJob, LocalTable, local_job};
 pub use self::local_formats::{FormatName, LocalFormat, SavedTopic};
+pub use self::local_query::{QUERY_RESULT, local_query};
 pub use self::resume::job::JobScript;
 pub use self::resume::rehearsal::{Edit, Rehearsal, Resumption, RowsAfterResume, Unrehearsed};
 pub use self::resume::topic_use::TopicUse;
@@ -165,6 +170,13 @@ impl Finding {
 
 pub fn quote_name(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
+}
+
+/// In backticks only where it must be.
+pub fn name_in_code(name: &str) -> String {
+    let is_word = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
+        && name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
+    if is_word && !parse::is_reserved(name) { name.to_owned() } else { quote_name(name) }
 }
 
 pub fn quote_string(text: &str) -> String {

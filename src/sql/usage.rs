@@ -102,6 +102,13 @@ pub(super) fn references(syntax: &Syntax) -> Vec<(Role, &TableName)> {
     finder.found
 }
 
+/// Every mention of a table in `query`, leaving out the names of its WITH clauses.
+pub(super) fn read_by(query: &Query) -> Vec<&TableName> {
+    let mut finder = TableFinder::default();
+    finder.query(query);
+    finder.found.into_iter().map(|(_, table)| table).collect()
+}
+
 #[derive(Default)]
 struct TableFinder<'a> {
     ctes: Vec<&'a str>,

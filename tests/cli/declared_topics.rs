@@ -95,12 +95,52 @@ fn what_may_lose_records_or_break_readers_needs_a_token_and_what_cannot_be_done_
     );
     project.edit(TOPIC, "dev: {}", &format!("dev: {{accept: {}}}", token(&project, 0)));
     // The job needs a token of its own, and the topic waits for it.
-    let waiting = project.run("apply --sandbox --auto-approve --env dev --app large_orders --format json").exits(1).json();
+    let waiting =
+        project.run("apply --sandbox --auto-approve --env dev --app large_orders --format json").exits(1).json();
     assert_eq!(waiting["topics"][0]["blocked"], false, "{waiting:#}");
     let reset = format!("dev: {{discardState: {}}}", waiting["deployments"][0]["token"].as_str().unwrap());
     project.edit("apps/large_orders/app.yaml", "dev: {}", &reset);
     project.record("apply --sandbox --auto-approve --env dev --app large_orders").exits(0);
     project.record("plan --sandbox --env dev --app large_orders").exits(0);
+    assert_snapshot!(project.transcript());
+}
+
+#[test]
+fn a_schema_does_not_change_under_the_projects_own_jobs() {
+    let project = deployed();
+    add_reader(&project);
+    project.deploy();
+    project.edit(SCHEMA, "\"order_id\"", "\"id\"");
+    project.record("plan --sandbox --env dev").exits(1);
+    project.edit("apps/review/job.sql", "order_id", "id");
+    project.record("plan --sandbox --env dev").exits(1);
+    project.record("plan --sandbox --env dev --app review").exits(1);
+    project.edit(JOB, "order_id", "order_id AS id");
+    project.run("apply --sandbox --auto-approve").exits(0);
+    assert_snapshot!(project.transcript());
+}
+
+#[test]
+fn a_schema_stays_behind_with_a_writer_that_is_pinned_or_on_hold() {
+    let project = deployed();
+    let manifest = "apps/large_orders/app.yaml";
+    project.edit(manifest, "prod: {}", &format!("prod: {{sqlRevision: {}}}", project.head()));
+    add_currency(&project);
+    project.run("validate --deny-warnings").exits(0);
+    project.run("plan --sandbox --env prod --detailed-exitcode").exits(0);
+    project.edit(manifest, "dev: {}", "dev: {hold: true}");
+    project.record("apply --sandbox --auto-approve").exits(3);
+    assert_snapshot!(project.transcript());
+}
+
+#[test]
+fn nothing_is_uploaded_for_a_topic_whose_group_the_account_is_not_in() {
+    let project = with_new_topic(Project::empty(), &format!("{INSTANT_TIMING}memberOf: [Payments]\n"));
+    project.deploy();
+    project.record("import --sandbox --topic orders").exits(0);
+    project.edit("topics/orders.avsc", "\"fields\": [", r#""fields": [{"name": "n", "type": "int", "default": 0},"#);
+    let refused = project.run("apply --sandbox --auto-approve --verbose").exits(1).says("put this account in `Sales`");
+    assert!(!refused.all().contains("schemas/upload"), "{}", refused.all());
     assert_snapshot!(project.transcript());
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::harness::{BINARY, Background, Output, Project, source};
+use crate::harness::{BINARY, Background, Output, Project, source, wait_until};
 
 /// The `flinkform` lines of each block, without their comments.
 fn blocks() -> Vec<Vec<String>> {
@@ -16,7 +16,9 @@ fn blocks() -> Vec<Vec<String>> {
 }
 
 fn needs_flink(line: &str) -> bool {
-    line.starts_with("flinkform test") || line.contains("--flink") || needs_engine(line)
+    ["flinkform test", "flinkform run"].iter().any(|command| line.starts_with(command))
+        || line.contains("--flink")
+        || needs_engine(line)
 }
 
 fn needs_engine(line: &str) -> bool {
@@ -25,7 +27,7 @@ fn needs_engine(line: &str) -> bool {
 
 /// `operate` tests these, and ends them with a signal.
 fn never_ends(line: &str) -> bool {
-    ["watch", "--follow", "--listen", "--engine"].iter().any(|word| line.contains(word))
+    ["watch", "--follow", "--listen", "--engine", "lsp"].iter().any(|word| line.contains(word))
 }
 
 /// The example as deployed and served, with the files and the tag that the manual's commands name.
@@ -77,4 +79,26 @@ fn the_commands_in_the_manual_run() {
 #[ignore = "needs Java and Flink"]
 fn the_commands_in_the_manual_run_flink() {
     assert!(run_each_block(|line| needs_flink(line) && !never_ends(line)) > 3);
+}
+
+#[test]
+#[ignore = "needs Java and Flink"]
+fn the_quick_start_leads_from_an_empty_folder_to_a_record_in_a_new_topic() {
+    let readme = std::fs::read_to_string(source("README.md")).unwrap();
+    let lines = readme.lines().filter_map(|line| line.strip_prefix("$ ")?.split(" #").next()).map(str::trim);
+    let mut project = Project::empty().with_flink();
+    project.set("BINARY", BINARY);
+    let mut _server = None;
+    for line in lines {
+        let script = line.replacen("flinkform ", "\"$BINARY\" ", 1);
+        let run = || Output::of(project.command("sh").args(["-c", &script])).exits(0);
+        match line.strip_prefix("flinkform ") {
+            Some(args) if never_ends(args) => _server.insert(project.spawn(args)).wait_for("Ctrl-C ends it"),
+            Some(args) if args.contains("consume") => {
+                return wait_until(|| Some(run().all()).filter(|all| !all.contains("o1")).map_or(Ok(()), Err));
+            }
+            _ => _ = run(),
+        }
+    }
+    panic!("it reads no topic");
 }

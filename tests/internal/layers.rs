@@ -8,7 +8,8 @@ use regex::Regex;
 use super::circles::paths;
 
 /// Each may use only those after it.
-const WINGS: [&str; 9] = ["cli", "onboard", "report", "reconcile", "local", "platform", "project", "sql", "base"];
+const WINGS: [&str; 10] =
+    ["cli", "editor", "onboard", "report", "reconcile", "local", "platform", "project", "sql", "base"];
 const WITHIN_RECONCILE: [&str; 7] = ["pipeline", "apply", "plan", "observe", "topic_note", "stamp", "receipt"];
 const WITHIN_LOCAL: [&str; 2] = ["sandbox", "flink"];
 

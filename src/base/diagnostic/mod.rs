@@ -66,6 +66,10 @@ impl Diagnostic {
         self.into_error()
     }
 
+    pub fn is_denied(&self) -> bool {
+        self.message.ends_with(DENIED)
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }

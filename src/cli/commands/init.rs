@@ -3,13 +3,17 @@ use itertools::Itertools;
 
 use crate::cli::{Context, Exit, console, files};
 use crate::onboard::pipelines::{Ci, Pipelines, pipelines};
-use crate::onboard::{scaffold, topic_files};
-use crate::project::Selection;
+use crate::onboard::scaffold::NewApp;
+use crate::onboard::{from_topics, scaffold, topic_files};
 use crate::project::git::Git;
-use crate::project::manifest::PROJECT_FILE;
+use crate::project::manifest::{Defaults, PROJECT_FILE};
+use crate::project::{Project, Selection};
+use crate::reconcile::pipeline::lookup;
+use crate::report::diagnostics;
 use crate::report::page::{BOLD, PLAIN, Page};
 
 const DEFAULT_OWNER: &str = "My team";
+const DEFAULT_NAMESPACE: &str = "com.example";
 const DEFAULT_APPS_FOLDER: &str = "apps";
 
 /// Each path from the project's folder, with its text.
@@ -18,7 +22,7 @@ type NewFiles = Vec<(String, String)>;
 /// Start a project, or add an application or a topic to one
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  flinkform init --ci github\n  flinkform init app large_orders --owner Payments\n  flinkform init topic large-orders --app large_orders"
+    after_help = "Examples:\n  flinkform init --ci github\n  flinkform init app large_orders --owner Payments\n  flinkform init app eur_orders --from orders --to eur-orders\n  flinkform init topic large-orders --app large_orders"
 )]
 pub struct Args {
     /// The project's name [default: its folder's, or that folder's path in the repository]
@@ -27,7 +31,7 @@ pub struct Args {
     /// Also write the pipeline for this CI; in an existing project, only that
     #[arg(long)]
     ci: Option<Ci>,
-    /// The group that owns it [default: that of the project's first application, or of the topic's]
+    /// The group that owns it [default: the project's, or that of its first application]
     #[arg(long, value_name = "GROUP", global = true)]
     owner: Option<String>,
     #[command(subcommand)]
@@ -40,6 +44,12 @@ enum Part {
     App {
         #[arg(value_name = "SHORT_NAME")]
         name: String,
+        /// Start from this topic: write its table, and a test with rows that fit it
+        #[arg(long, value_name = "TOPIC", requires = "to")]
+        from: Option<String>,
+        /// The topic that the job writes; one that does not exist is declared
+        #[arg(long, value_name = "TOPIC", requires = "from")]
+        to: Option<String>,
     },
     /// Add a topic, with the schema of what an application writes to it
     Topic {
@@ -50,24 +60,43 @@ enum Part {
     },
 }
 
-pub fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
+pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     let is_project = context.folder.join(PROJECT_FILE).exists();
+    let mut remarks = Vec::new();
+    let mut saved_schemas = Vec::new();
     let mut new_files = match &args.part {
-        Some(Part::App { name }) => application_files(context, args, name)?,
+        Some(Part::App { name, from: Some(from), to: Some(to) }) => {
+            saved_schemas = context.schemas_to_save(&Selection::default(), &[from, to]).await?;
+            let workspace = context.workspace(None)?.once_committed(&saved_schemas);
+            let project = workspace.load()?;
+            if project.known_topics.values().all(|known| !known.catalog.topics().contains_key(from)) {
+                return Err(lookup::unknown_topic(&project, from, context.has_platform()));
+            }
+            let started =
+                with_new_app(&project, args, name, |app| from_topics::application(&workspace, app, from, to))?;
+            console::err(&diagnostics::page(&started.warnings));
+            remarks = started.remarks;
+            [scaffold::missing_schemas(&*workspace.tree), started.files].concat()
+        }
+        Some(Part::App { name, .. }) => {
+            let workspace = context.workspace(None)?;
+            let files = with_new_app(&workspace.load()?, args, name, |app| app.example())?;
+            [scaffold::missing_schemas(&*workspace.tree), files].concat()
+        }
         Some(Part::Topic { name, app }) => topic_files(context, args, name, app)?,
         None if !is_project => project_files(context, args)?,
         None if args.ci.is_some() => Vec::new(),
         None => bail!("this is a project already; `flinkform init app NAME` adds an application"),
     };
-    let mut remarks = Vec::new();
     if let Some(ci) = args.ci {
         let pipelines = pipelines_from_project(context, ci)?;
         new_files.extend(pipelines.files);
-        remarks = pipelines.remarks;
+        remarks.extend(pipelines.remarks);
     }
     if let Some((path, _)) = new_files.iter().find(|(path, _)| context.folder.join(path).exists()) {
         bail!("nothing was written, because `{path}` exists");
     }
+    new_files.extend(saved_schemas);
     files::write(&context.folder, &new_files)?;
 
     let mut page = Page::of(PLAIN, new_files.iter().map(|(path, _)| format!("Wrote {path}")).join("\n"));
@@ -88,7 +117,15 @@ fn project_files(context: &Context, args: &Args) -> anyhow::Result<NewFiles> {
     };
     let owner = args.owner.as_deref().unwrap_or(DEFAULT_OWNER);
     let mut new_files = scaffold::project(&name);
-    new_files.extend(scaffold::application(DEFAULT_APPS_FOLDER, "large_orders", owner, &["dev", "prod"])?);
+    let app = NewApp {
+        root: DEFAULT_APPS_FOLDER,
+        short_name: "large_orders",
+        namespace: DEFAULT_NAMESPACE,
+        owner,
+        defaults: &Defaults::default(),
+        environments: &["dev", "prod"],
+    };
+    new_files.extend(app.example()?);
     Ok(new_files)
 }
 
@@ -101,21 +138,26 @@ fn default_name(context: &Context) -> anyhow::Result<String> {
     })
 }
 
-/// The application's own files, and the editor schemas that the project lacks.
-fn application_files(context: &Context, args: &Args, name: &str) -> anyhow::Result<NewFiles> {
-    let workspace = context.workspace(None)?;
-    let project = workspace.load()?;
-    if project.app(name).is_some() {
-        bail!("the project has an application `{name}` already");
+/// A new application is like the project's first.
+fn with_new_app<T>(
+    project: &Project,
+    args: &Args,
+    short_name: &str,
+    write: impl FnOnce(NewApp) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    if project.app(short_name).is_some() {
+        bail!("the project has an application `{short_name}` already");
     }
-    let first_owner = project.apps.first().map(|app| app.manifest.owner.as_str());
-    let owner = args.owner.as_deref().or(first_owner).unwrap_or(DEFAULT_OWNER);
-    let apps_folder = project.manifest.apps.first().map_or(DEFAULT_APPS_FOLDER, String::as_str);
-    let environments = project.manifest.environments.keys().map(String::as_str).collect_vec();
-
-    let mut new_files = scaffold::missing_schemas(&*workspace.tree);
-    new_files.extend(scaffold::application(apps_folder, name, owner, &environments)?);
-    Ok(new_files)
+    let (defaults, first) = (&project.manifest.defaults, project.apps.first().map(|app| &app.manifest));
+    let owner = args.owner.as_ref().or(defaults.owner.as_ref()).or(first.map(|app| &app.owner));
+    write(NewApp {
+        root: project.manifest.apps.first().map_or(DEFAULT_APPS_FOLDER, String::as_str),
+        short_name,
+        namespace: first.and_then(|app| app.id.rsplit_once('.')).map_or(DEFAULT_NAMESPACE, |(namespace, _)| namespace),
+        owner: owner.map_or(DEFAULT_OWNER, String::as_str),
+        defaults,
+        environments: &project.manifest.environments.keys().map(String::as_str).collect_vec(),
+    })
 }
 
 fn topic_files(context: &Context, args: &Args, name: &str, app: &str) -> anyhow::Result<NewFiles> {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod completions;
+mod describe;
 mod destroy;
 mod diff;
 mod doctor;
@@ -9,12 +10,14 @@ mod graph;
 mod import;
 mod init;
 mod inspect;
+mod lsp;
 mod migrate;
 mod operate;
 mod plan;
 mod promote;
 mod pull_schemas;
 mod render;
+mod run;
 mod sandbox;
 mod schema;
 mod status;
@@ -29,7 +32,9 @@ use crate::platform::Operation;
 pub enum Command {
     Init(init::Args),
     Import(import::Args),
+    Describe(describe::Args),
     Validate(validate::Args),
+    Run(run::Args),
     Test(test::Args),
     Diff(diff::Args),
     Plan(plan::Args),
@@ -55,13 +60,16 @@ pub enum Command {
     Doctor(doctor::Args),
     Sandbox(sandbox::Args),
     Schema(schema::Args),
+    Lsp(lsp::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     pub(super) async fn run(self, context: &Context) -> anyhow::Result<Exit> {
         match self {
-            Self::Init(args) => init::run(context, &args),
+            Self::Init(args) => init::run(context, &args).await,
+            Self::Describe(args) => describe::run(context, &args).await,
+            Self::Run(args) => run::run(context, &args).await,
             Self::Import(args) => import::run(context, &args).await,
             Self::Validate(args) => validate::run(context, &args).await,
             Self::Test(args) => test::run(context, &args).await,
@@ -85,6 +93,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(context, &args).await,
             Self::Sandbox(args) => sandbox::run(context, &args).await,
             Self::Schema(args) => Ok(schema::run(&args)),
+            Self::Lsp(args) => lsp::run(&args),
             Self::Completions(args) => Ok(completions::run(&args)),
         }
     }

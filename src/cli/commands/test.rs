@@ -6,7 +6,7 @@ use crate::base::diagnostic::Rejected;
 use crate::cli::args::{FlinkArgs, SelectionArgs};
 use crate::cli::signals::until_signal;
 use crate::cli::{Context, Exit, console, files};
-use crate::local::flink::suite;
+use crate::local::flink::suite::{self, MissingFile};
 use crate::project::Selection;
 use crate::report;
 
@@ -37,7 +37,8 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     if !project.strays.is_empty() {
         return Err(Rejected(project.strays).into());
     }
-    let mut tests = suite::find(&*workspace.tree, &project, &desired, &selection);
+    let missing_file = if args.update { MissingFile::IsToBeWritten } else { MissingFile::IsAnError };
+    let mut tests = suite::find(&*workspace.tree, &project, &desired, &selection, missing_file);
     tests.retain(|test| args.filter.as_ref().is_none_or(|text| test.path.contains(text.trim_start_matches("./"))));
     if tests.is_empty() {
         let none = "no test was found; a test is a file NAME.test.yaml beside an app.yaml";
@@ -47,12 +48,12 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
         console::warn(none);
     }
 
-    let mut results = until_signal(suite::run(&flink, &*workspace.tree, tests)).await?;
+    let mut results = until_signal(suite::run(&flink.runner()?, &*workspace.tree, tests)).await?;
     if args.update {
         update_expected_rows(context, &mut results)?;
     }
     console::out(&report::suite::page(&results));
-    for line in report::suite::unchecked(&results) {
+    for line in report::suite::unchecked(results.iter().flat_map(|result| &result.unchecked)) {
         console::note(&line);
     }
     if let Some(path) = &args.junit {

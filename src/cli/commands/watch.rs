@@ -1,30 +1,39 @@
-use std::path::Path;
 use std::time::Duration;
 
-use notify::{EventKind, RecursiveMode, Watcher};
 use tokio::sync::mpsc;
 
-use crate::cli::args::{PaceArgs, SelectionArgs, timeout};
+use crate::cli::args::{InstallArgs, PaceArgs, SelectionArgs, timeout};
 use crate::cli::context::now;
 use crate::cli::reconcile::Reconciler;
-use crate::cli::signals::Signals;
+use crate::cli::signals::{Signals, until_signal};
 use crate::cli::{Context, Exit, console};
-use crate::project::topics::manifest::TOPICS_FOLDER;
+use crate::local::flink::suite::{self, MissingFile};
+use crate::local::flink::warm::WarmSuite;
+use crate::project::{Selection, saves};
+use crate::reconcile::pipeline::Workspace;
 use crate::reconcile::plan::Overrides;
 use crate::reconcile::plan::saved::Request;
+use crate::report::page::{DIM, Page};
 use crate::report::{self, diagnostics};
 
 /// An editor's save is several events: a temporary file, a rename, a change of mode.
 const QUIET: Duration = Duration::from_millis(150);
+/// How long Flink may take over one test.
+const TEST_DEADLINE: Duration = Duration::from_secs(120);
 
-/// Validate or plan on each save; with --apply, keep the platform in step with a branch
+/// Validate, test or plan on each save; with --apply, keep the platform in step with a branch
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  flinkform watch --plan --env dev\n  flinkform watch --apply --ref main --interval 1m"
+    after_help = "Examples:\n  flinkform watch --test\n  flinkform watch --plan --env dev\n  flinkform watch --apply --ref main --interval 1m"
 )]
 pub struct Args {
     #[command(flatten)]
     selection: SelectionArgs,
+    /// Also run the tests that a save affects, in a Flink that stays warm
+    #[arg(long, conflicts_with_all = ["plan", "apply"])]
+    test: bool,
+    #[command(flatten)]
+    install: InstallArgs,
     /// Plan against the platform, not only validate
     #[arg(long, conflicts_with = "apply")]
     plan: bool,
@@ -57,26 +66,17 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
         return Reconciler::new(context, client, branch, request, args.pace.settings(context)).run(args.interval).await;
     }
 
-    let root = context.folder.canonicalize()?;
     let (sender, mut saves) = mpsc::unbounded_channel();
-    let watched = root.clone();
-    // The folder is watched, not its files, so a file that is replaced stays watched.
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        let may_be_a_save = match event {
-            Ok(event) => touches_input(&watched, &event),
-            Err(_) => true,
-        };
-        if may_be_a_save {
-            _ = sender.send(());
-        }
-    })?;
-    watcher.watch(&root, RecursiveMode::Recursive)?;
+    let _watcher = saves::watch(&context.folder, move || _ = sender.send(()))?;
 
-    let look = async || {
+    let flink = if args.test { Some(until_signal(args.install.locate(TEST_DEADLINE)).await?) } else { None };
+    let mut suite = flink.as_ref().map(WarmSuite::new);
+    let mut look = async || {
         let workspace = context.workspace(None)?;
-        anyhow::Ok(match &client {
-            Some(client) => report::plan::page(&workspace.plan(client, &request, now()).await?),
-            None => workspace
+        anyhow::Ok(match (&client, &mut suite) {
+            (Some(client), _) => report::plan::page(&workspace.plan(client, &request, now()).await?),
+            (None, Some(suite)) => validate_and_test(&workspace, &request.selection, suite).await?,
+            (None, None) => workspace
                 .validate(&request.selection)
                 .map(|(_, desired, found)| diagnostics::checked(&diagnostics::subject(&desired), &found))?,
         })
@@ -99,19 +99,23 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn touches_input(root: &Path, event: &notify::Event) -> bool {
-    let is_read = matches!(event.kind, EventKind::Access(_));
-    event.need_rescan() || (!is_read && event.paths.iter().any(|path| is_input(root, path)))
-}
-
-/// Not the sandbox's data, Git's, an editor's swap file, or a log that this very command is piped into.
-fn is_input(root: &Path, path: &Path) -> bool {
-    let is_hidden =
-        path.strip_prefix(root).unwrap_or(path).iter().any(|part| part.as_encoded_bytes().starts_with(b"."));
-    let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let is_json_schema = ending == "json" && path.starts_with(root.join(TOPICS_FOLDER));
-    let is_source =
-        is_json_schema || ending.contains("sql") || ["ddl", "yaml", "yml", "avsc", "proto"].contains(&&*ending);
-    // What is no file may be, or have been, a folder of them.
-    !is_hidden && (is_source || !path.is_file())
+async fn validate_and_test(
+    workspace: &Workspace,
+    selection: &Selection,
+    suite: &mut WarmSuite<'_>,
+) -> anyhow::Result<Page> {
+    let (project, mut desired, found) = workspace.validate(selection)?;
+    let mut page = diagnostics::checked(&diagnostics::subject(&desired), &found);
+    if !selection.environments.is_empty() {
+        // Which environment a test is for depends on all that its application has.
+        (_, desired) = workspace.desired(&Selection { apps: selection.apps.clone(), ..Selection::default() })?;
+    }
+    let tests = suite::find(&*workspace.tree, &project, &desired, selection, MissingFile::IsAnError);
+    let mut round = suite.run(&*workspace.tree, tests).await?;
+    for result in &mut round.results {
+        result.leave_out(&found);
+    }
+    page.gap().append(&report::suite::page(&round.results));
+    page.line(DIM, format!("Flink ran {} of them just now.", round.rerun));
+    Ok(page)
 }

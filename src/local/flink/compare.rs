@@ -9,6 +9,7 @@ use crate::sql::LocalTable;
 /// Pairing rows up takes the square of their number.
 const MAX_PAIRED: usize = 500;
 
+#[derive(Clone)]
 pub struct Difference {
     pub table: String,
     pub columns: Vec<String>,

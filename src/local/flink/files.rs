@@ -74,7 +74,7 @@ pub fn written(table: &LocalTable, folder: &Path) -> anyhow::Result<Vec<Change>>
     Ok(changes)
 }
 
-/// A sink's rows, after its updates and deletes.
+/// A sink's rows after its updates and deletes, in the order in which they first came.
 pub fn final_rows(table: &LocalTable, changes: Vec<Change>) -> Vec<Row> {
     let mut rows: IndexMap<String, Vec<Row>> = IndexMap::new();
     for Change { is_removal, row, .. } in changes {
@@ -87,6 +87,5 @@ pub fn final_rows(table: &LocalTable, changes: Vec<Change>) -> Vec<Row> {
             held.push(row);
         }
     }
-    rows.sort_keys();
     rows.into_values().flatten().collect()
 }

@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use itertools::Itertools;
 use serde_json::Value;
 
 use super::case::{Case, Rows};
 use super::printed::{Dropped, Respeller, cut_fraction};
 use super::records::lines::{self, is_csv};
 use super::records::time::{self, Unit};
-use super::records::{self, AvroSchema, DELETED, KEY, TIMESTAMP};
+use super::records::{self, AvroSchema, DELETED, Datum, KEY, TIMESTAMP};
 use super::values::{self, Row, Spelling};
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::SourceFile;
 use crate::base::text::nearest;
 use crate::project::Tree;
-use crate::project::tree::{folder_of, join};
+use crate::project::tree::{FileError, folder_of, join};
 use crate::project::yaml::Document;
 use crate::sql::types::{Field, Kind};
 use crate::sql::{Encoding, FormatName, LocalTable, Part, Role};
@@ -46,10 +45,13 @@ impl Place {
             Self::Listed(number) => document.value(&[section(table.role), &table.name, &number.to_string()]),
             Self::Line(file, line) => file.at_line(*line),
         };
-        Diagnostic::new(Rule::InvalidValue, format!("a row of `{}` is not valid: {problem}", table.name))
-            .hint("correct the row")
-            .at(location)
+        invalid_row(table, problem).at(location)
     }
+}
+
+fn invalid_row(table: &LocalTable, problem: &str) -> Diagnostic {
+    Diagnostic::new(Rule::InvalidValue, format!("a row of `{}` is not valid: {problem}", table.name))
+        .hint("correct the row")
 }
 
 /// The key in a test's file.
@@ -91,31 +93,44 @@ pub fn read(
     table: &LocalTable,
     rows: &Rows,
 ) -> Result<Vec<FixtureRow>, Diagnostic> {
-    let placed = match rows {
+    match rows {
         Rows::Inline(rows) => {
-            rows.iter().enumerate().map(|(number, row)| (Place::Listed(number), Ok(row.clone()))).collect_vec()
+            let schema = avro_schema(table).and_then(Result::ok);
+            let read = |(number, row): (usize, &Value)| {
+                read_row(row.clone(), Place::Listed(number), table, schema.as_ref())
+                    .map_err(|problem| Place::Listed(number).invalid(document, table, &problem))
+            };
+            rows.iter().enumerate().map(read).collect()
         }
-        Rows::File(name) if name.is_empty() => Vec::new(),
-        Rows::File(name) => {
-            let file = read_file(tree, document, [section(table.role), &table.name], name)?;
-            let rows = lines::rows(&file).into_iter();
-            rows.map(|(line, row)| (Place::Line(Arc::clone(&file), line), row.map(|row| row.textual()))).collect()
-        }
-    };
-    let schema = avro_schema(table).and_then(Result::ok);
-    let mut read = Vec::new();
-    for (place, row) in placed {
-        let invalid = |problem: String| place.invalid(document, table, &problem);
-        let Value::Object(mut typed) = row.map_err(invalid)? else {
-            return Err(invalid("a row is a mapping of columns to values".to_owned()));
-        };
-        let columns = match table.role {
-            Role::Consume => given(&mut typed, table, schema.as_ref()),
-            Role::Produce => expected(&typed, table, schema.as_ref()),
-        };
-        read.push(FixtureRow { columns: columns.map_err(invalid)?, typed, place });
+        Rows::File(name) if name.is_empty() => Ok(Vec::new()),
+        Rows::File(name) => read_lines(&read_file(tree, document, [section(table.role), &table.name], name)?, table),
     }
-    Ok(read)
+}
+
+/// From a file of JSON lines or CSV.
+pub fn read_lines(file: &Arc<SourceFile>, table: &LocalTable) -> Result<Vec<FixtureRow>, Diagnostic> {
+    let schema = avro_schema(table).and_then(Result::ok);
+    let read = |(line, row): (usize, Result<Datum, String>)| {
+        row.and_then(|row| read_row(row.textual(), Place::Line(Arc::clone(file), line), table, schema.as_ref()))
+            .map_err(|problem| invalid_row(table, &problem).at(file.at_line(line)))
+    };
+    lines::rows(file).into_iter().map(read).collect()
+}
+
+fn read_row(row: Value, place: Place, table: &LocalTable, schema: Option<&AvroSchema>) -> Result<FixtureRow, String> {
+    let Value::Object(mut typed) = row else { return Err("a row is a mapping of columns to values".to_owned()) };
+    let columns = match table.role {
+        Role::Consume => given(&mut typed, table, schema)?,
+        Role::Produce => expected(&typed, table, schema)?,
+    };
+    Ok(FixtureRow { columns, typed, place })
+}
+
+/// Whether `rows` names a file that does not exist.
+pub fn is_missing(tree: &dyn Tree, document: &Document, rows: &Rows) -> bool {
+    let Rows::File(name) = rows else { return false };
+    let file = join(folder_of(&document.file.path), name).and_then(|path| tree.bytes(&path));
+    !name.is_empty() && matches!(file, Err(FileError::Missing))
 }
 
 /// A field that the table lacks is refused here, since nothing would check it.

@@ -3,12 +3,15 @@
 pub mod case;
 pub mod compare;
 pub mod engine;
+mod execution;
+mod expect_section;
 mod failure;
 mod files;
 mod fixtures;
 pub mod formats;
 pub mod install;
 mod jvm;
+pub mod preview;
 mod printed;
 mod program;
 pub mod records;
@@ -17,6 +20,7 @@ mod runner;
 pub mod suite;
 mod update;
 mod values;
+pub mod warm;
 
 use std::path::Path;
 
@@ -26,7 +30,8 @@ use serde::de::IgnoredAny;
 pub use self::failure::Failure;
 pub use self::runner::Flink;
 use self::runner::Request;
-use crate::base::diagnostic::{Diagnostic, Rule};
+pub use self::values::{Row, as_yaml};
+use crate::base::diagnostic::{Diagnostic, Rule, has_errors};
 use crate::base::source::Span;
 use crate::project::{DesiredDeployment, Project};
 use crate::sql::{self, LocalJob};
@@ -45,12 +50,24 @@ enum Purpose {
 
 impl<'a> JobOnFiles<'a> {
     fn new(project: &Project, deployment: &'a DesiredDeployment) -> Result<Self, Diagnostic> {
+        Self::made_by(sql::local_job, project, deployment)
+    }
+
+    fn made_by(
+        make: fn(&str, sql::Setting) -> Result<LocalJob, sql::Finding>,
+        project: &Project,
+        deployment: &'a DesiredDeployment,
+    ) -> Result<Self, Diagnostic> {
         let catalog = &project.known_topics[&deployment.environment].catalog;
         let pattern = Some(&deployment.pattern);
         let setting = sql::Setting { catalog, pattern, ..sql::Setting::bare(deployment.generate_tables()) };
-        let local =
-            sql::local_job(&deployment.script.text, setting).map_err(|finding| deployment.map.place(&finding))?;
+        let local = make(&deployment.script.text, setting).map_err(|finding| deployment.map.place(&finding))?;
         Ok(Self { deployment, local })
+    }
+
+    /// Each with its number.
+    fn tables(&self, role: sql::Role) -> impl Iterator<Item = (usize, &sql::LocalTable)> {
+        self.local.tables.iter().enumerate().filter(move |(_, table)| table.role == role)
     }
 
     /// Each table's rows are in `folder`, under its number.
@@ -70,6 +87,17 @@ impl<'a> JobOnFiles<'a> {
     fn flink_replaces_rows(&self) -> bool {
         let mut sources = self.local.tables.iter().filter(|table| table.role == sql::Role::Consume);
         sources.all(|table| !table.takes_updates || !table.key.is_empty())
+    }
+
+    /// Fails with the errors that Flink would not see, since it gets neither the tables' options nor other statements.
+    fn sound(project: &Project, deployment: &'a DesiredDeployment) -> Result<Self, Vec<Diagnostic>> {
+        if !deployment.is_whole {
+            return Err(deployment.why_not_whole());
+        }
+        if has_errors(&deployment.diagnostics) {
+            return Err(deployment.diagnostics.iter().filter(|found| found.is_error()).cloned().collect());
+        }
+        Self::new(project, deployment).map_err(|error| vec![error])
     }
 
     /// Flink's root cause, at the user's line.
@@ -103,10 +131,9 @@ pub async fn second_opinion<'a>(
         .unique_by(|deployment| std::sync::Arc::as_ptr(&deployment.script));
     let (jobs, unjudged): (Vec<JobOnFiles>, Vec<Diagnostic>) =
         distinct.map(|deployment| JobOnFiles::new(project, deployment)).partition_result();
-    let scratch = tempfile::tempdir()?;
-    let runner = flink.runner(scratch.path());
+    let runner = flink.runner()?;
     let plan = async |job: &JobOnFiles| {
-        let reply = runner.ask::<IgnoredAny>("job", &job.request(scratch.path(), Purpose::PlanOnly)).await?;
+        let reply = runner.ask::<IgnoredAny>("job", &job.request(&runner.new_folder(), Purpose::PlanOnly)).await?;
         Ok(reply.err().map(|failure| job.explain(&failure)))
     };
     let replies = runner.finish(jobs.iter().map(plan).collect()).await?;

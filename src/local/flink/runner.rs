@@ -1,11 +1,13 @@
 //! One JVM that plans or runs all of a command's jobs on files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::failure::Failure;
@@ -32,15 +34,17 @@ pub struct Request {
 
 /// The jobs' files in its scratch folder last as long as it does.
 pub struct Runner<'a> {
-    flink: &'a Flink,
-    scratch: &'a Path,
+    pub(super) flink: &'a Flink,
     /// Started by the first request, so that a command with nothing to ask needs no Java.
     jvm: OnceCell<Jvm>,
+    /// After the JVM, which must end before its folder goes.
+    scratch: TempDir,
+    folders: AtomicUsize,
 }
 
 impl Flink {
-    pub(super) fn runner<'a>(&'a self, scratch: &'a Path) -> Runner<'a> {
-        Runner { flink: self, scratch, jvm: OnceCell::new() }
+    pub fn runner(&self) -> std::io::Result<Runner<'_>> {
+        Ok(Runner { flink: self, jvm: OnceCell::new(), scratch: tempfile::tempdir()?, folders: AtomicUsize::new(0) })
     }
 
     pub fn has_formats(&self) -> bool {
@@ -49,10 +53,16 @@ impl Flink {
 }
 
 impl Runner<'_> {
+    /// A path that no other job has.
+    pub(super) fn new_folder(&self) -> PathBuf {
+        self.scratch.path().join(format!("job-{}", self.folders.fetch_add(1, Ordering::Relaxed)))
+    }
+
     async fn jvm(&self) -> anyhow::Result<&Jvm> {
         let start = async || {
             let program = Program::test_runner(&self.flink.installation);
-            Jvm::start(&program, self.scratch, &self.scratch.join("stderr")).await
+            let scratch: &Path = self.scratch.path();
+            Jvm::start(&program, scratch, &scratch.join("stderr")).await
         };
         self.jvm.get_or_try_init(start).await
     }

@@ -1,24 +1,29 @@
 //! Finds a project's tests, and runs them.
 
-use std::path::Path;
-
 use anyhow::Context;
 use itertools::Itertools;
 use rayon::prelude::*;
-use serde::de::IgnoredAny;
 
 use super::case::{self, Case, Rows};
 use super::compare::{self, Difference};
+use super::execution::{Execution, execute};
 use super::fixtures::FixtureRow;
-use super::formats::{self, Unchecked};
+use super::formats::Unchecked;
 use super::runner::Runner;
-use super::{Flink, JobOnFiles, Purpose, files, fixtures, update};
+use super::{JobOnFiles, fixtures, update};
 use crate::base::diagnostic::{Diagnostic, Rule, has_errors};
-use crate::base::text::suggest;
+use crate::base::text::{digest, suggest};
 use crate::project::tree::{folder_of, join};
 use crate::project::yaml::Document;
 use crate::project::{DesiredApp, DesiredDeployment, Project, Selection, Tree};
 use crate::sql::{LocalTable, Role};
+
+/// What to make of a file of expected rows that does not exist.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum MissingFile {
+    IsAnError,
+    IsToBeWritten,
+}
 
 pub struct Test<'a> {
     pub app: &'a str,
@@ -36,12 +41,14 @@ struct Prepared<'a> {
     shared_files: Vec<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct TestResult {
     pub app: String,
     pub path: String,
     pub description: String,
     pub errors: Vec<Diagnostic>,
+    /// Its job may still be running.
+    pub is_overdue: bool,
     pub differences: Vec<Difference>,
     /// The tables whose formats were not tried, and why.
     pub unchecked: Vec<(Unchecked, String)>,
@@ -53,14 +60,28 @@ impl TestResult {
     pub fn has_passed(&self) -> bool {
         self.errors.is_empty() && self.differences.is_empty()
     }
+
+    /// Points to the errors that are `reported` already, and does not repeat them.
+    pub fn leave_out(&mut self, reported: &[Diagnostic]) {
+        let is_reported = |error: &Diagnostic| reported.iter().any(|other| other.identity() == error.identity());
+        if !self.errors.is_empty() && self.errors.iter().all(is_reported) {
+            self.errors = vec![Diagnostic::new(Rule::Failed, "it was not run").hint("mend the errors above")];
+        }
+    }
 }
 
 /// `desired` must have every environment; `selection` chooses among the tests.
-pub fn find<'a>(tree: &dyn Tree, project: &Project, desired: &'a [DesiredApp], selection: &Selection) -> Vec<Test<'a>> {
+pub fn find<'a>(
+    tree: &dyn Tree,
+    project: &Project,
+    desired: &'a [DesiredApp],
+    selection: &Selection,
+    missing_file: MissingFile,
+) -> Vec<Test<'a>> {
     let mut tests = Vec::new();
     for app in desired {
         for path in &app.app.tests {
-            let prepared = prepare(tree, project, app, path);
+            let prepared = prepare(tree, project, app, path, missing_file);
             tests.push(Test { app: app.app.short_name(), path: path.clone(), prepared });
         }
     }
@@ -77,28 +98,39 @@ pub fn find<'a>(tree: &dyn Tree, project: &Project, desired: &'a [DesiredApp], s
 
 /// What would fail the tests of these applications before Flink has a say. The scripts' own errors are left out.
 pub fn mistakes(tree: &dyn Tree, project: &Project, desired: &[DesiredApp], selection: &Selection) -> Vec<Diagnostic> {
-    let of_test = |app: &DesiredApp, path: &String| {
-        let (document, case, deployment) = match read_case(tree, app, path) {
+    desired.par_iter().flat_map_iter(|app| mistakes_of_app(tree, project, app, selection)).collect()
+}
+
+pub fn mistakes_of_app(tree: &dyn Tree, project: &Project, app: &DesiredApp, selection: &Selection) -> Vec<Diagnostic> {
+    let of_test = |path: &String| {
+        let (document, case, deployment) = match case_and_deployment(tree, app, path) {
             Ok(read) => read,
             Err(mistakes) => return mistakes,
         };
         let is_sound = deployment.is_whole && !has_errors(&deployment.diagnostics);
         match JobOnFiles::new(project, deployment) {
             _ if !selection.has_environment(&deployment.environment) => Vec::new(),
-            Ok(job) if is_sound => read_rows(tree, &document, &case, &job).err().unwrap_or_default(),
+            Ok(job) if is_sound => {
+                read_rows(tree, &document, &case, &job, MissingFile::IsAnError).err().unwrap_or_default()
+            }
             Ok(_) | Err(_) => fixtures::unreadable_files(tree, &document, &case),
         }
     };
-    desired.par_iter().flat_map_iter(|app| app.app.tests.iter().flat_map(move |path| of_test(app, path))).collect()
+    app.app.tests.iter().flat_map(of_test).collect()
 }
 
-fn read_case<'a>(
+pub(super) fn read_case(tree: &dyn Tree, path: &str) -> Result<(Document, Case), Vec<Diagnostic>> {
+    let document = Document::new(tree.read(path).map_err(|error| vec![error.diagnostic(path)])?);
+    let case = case::FORMAT.read_strictly(&document)?;
+    Ok((document, case))
+}
+
+fn case_and_deployment<'a>(
     tree: &dyn Tree,
     app: &'a DesiredApp,
     path: &str,
 ) -> Result<(Document, Case, &'a DesiredDeployment), Vec<Diagnostic>> {
-    let document = Document::new(tree.read(path).map_err(|error| vec![error.diagnostic(path)])?);
-    let case = case::FORMAT.read_strictly(&document)?;
+    let (document, case) = read_case(tree, path)?;
     if case.given.is_empty() && case.expect.is_empty() {
         let empty = Diagnostic::new(Rule::MissingKey, "this test has no rows, so it could never fail");
         return Err(vec![empty.at(document.key(&[])).hint("add `given` and `expect`")]);
@@ -112,17 +144,11 @@ fn prepare<'a>(
     project: &Project,
     app: &'a DesiredApp,
     path: &str,
+    missing_file: MissingFile,
 ) -> Result<Prepared<'a>, Vec<Diagnostic>> {
-    let (document, case, deployment) = read_case(tree, app, path)?;
-    if !deployment.is_whole {
-        return Err(deployment.why_not_whole());
-    }
-    // Flink would not see all of them, since it gets neither the tables' options nor other statements.
-    if has_errors(&deployment.diagnostics) {
-        return Err(deployment.diagnostics.iter().filter(|found| found.is_error()).cloned().collect());
-    }
-    let job = JobOnFiles::new(project, deployment).map_err(|error| vec![error])?;
-    let rows = read_rows(tree, &document, &case, &job)?;
+    let (document, case, deployment) = case_and_deployment(tree, app, path)?;
+    let job = JobOnFiles::sound(project, deployment)?;
+    let rows = read_rows(tree, &document, &case, &job, missing_file)?;
     Ok(Prepared { document, case, job, rows, shared_files: Vec::new() })
 }
 
@@ -149,10 +175,14 @@ fn read_rows(
     document: &Document,
     case: &Case,
     job: &JobOnFiles,
+    missing_file: MissingFile,
 ) -> Result<Vec<Vec<FixtureRow>>, Vec<Diagnostic>> {
     let listed = |role: Role| if role == Role::Consume { &case.given } else { &case.expect };
-    let read = |table: &LocalTable| {
-        listed(table.role).get(&table.name).map_or(Ok(Vec::new()), |rows| fixtures::read(tree, document, table, rows))
+    let may_be_missing = |table: &LocalTable| table.role == Role::Produce && missing_file == MissingFile::IsToBeWritten;
+    let read = |table: &LocalTable| match listed(table.role).get(&table.name) {
+        Some(rows) if may_be_missing(table) && fixtures::is_missing(tree, document, rows) => Ok(Vec::new()),
+        Some(rows) => fixtures::read(tree, document, table, rows),
+        None => Ok(Vec::new()),
     };
     let (rows, mut errors): (Vec<_>, Vec<_>) = job.local.tables.iter().map(read).partition_result();
     for (role, verb) in [(Role::Consume, "reads"), (Role::Produce, "writes")] {
@@ -167,13 +197,20 @@ fn read_rows(
     if errors.is_empty() { Ok(rows) } else { Err(errors) }
 }
 
-pub async fn run(flink: &Flink, tree: &dyn Tree, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<TestResult>> {
-    let scratch = tempfile::tempdir()?;
-    let runner = flink.runner(scratch.path());
-    let runnable = tests.iter().flat_map(|test| &test.prepared).enumerate();
-    let runs = runnable.map(async |(number, test)| {
-        test.run(flink, &runner, tree, &scratch.path().join(format!("test-{number}"))).await
-    });
+impl Test<'_> {
+    /// It changes with all that the result depends on. `None` for a test that cannot run.
+    pub fn fingerprint(&self) -> Option<String> {
+        let Prepared { document, job, rows, .. } = self.prepared.as_ref().ok()?;
+        let topics =
+            job.local.tables.iter().map(|table| format!("{:?}", table.topic.as_ref().map(|topic| &topic.schema)));
+        let rows = rows.iter().map(|rows| format!("{:?}", rows.iter().map(|row| &row.typed).collect_vec()));
+        let texts = [job.deployment.script.text.clone(), document.file.text.clone()];
+        Some(digest(texts.into_iter().chain(topics).chain(rows), 32))
+    }
+}
+
+pub async fn run(runner: &Runner<'_>, tree: &dyn Tree, tests: Vec<Test<'_>>) -> anyhow::Result<Vec<TestResult>> {
+    let runs = tests.iter().flat_map(|test| &test.prepared).map(|test| test.run(runner, tree));
     let mut outcomes = runner.finish(runs.collect()).await?.into_iter();
 
     let mut results = Vec::new();
@@ -183,7 +220,7 @@ pub async fn run(flink: &Flink, tree: &dyn Tree, tests: Vec<Test<'_>>) -> anyhow
             Ok(prepared) => {
                 let result = match outcomes.next().context("a test was not run")? {
                     Ok(result) => result,
-                    Err(overdue) => TestResult { errors: vec![overdue], ..TestResult::default() },
+                    Err(overdue) => TestResult { errors: vec![overdue], is_overdue: true, ..TestResult::default() },
                 };
                 TestResult { description: prepared.case.description, ..result }
             }
@@ -194,60 +231,22 @@ pub async fn run(flink: &Flink, tree: &dyn Tree, tests: Vec<Test<'_>>) -> anyhow
 }
 
 impl Prepared<'_> {
-    fn tables(&self, role: Role) -> impl Iterator<Item = (usize, &LocalTable)> {
-        self.job.local.tables.iter().enumerate().filter(move |(_, table)| table.role == role)
-    }
-
-    /// The given rows pass through the sources' formats, the job, and the sinks' formats.
-    async fn run(
-        &self,
-        flink: &Flink,
-        runner: &Runner<'_>,
-        tree: &dyn Tree,
-        folder: &Path,
-    ) -> anyhow::Result<TestResult> {
-        let mut result = TestResult::default();
-        let mut checks = Vec::new();
-        for table in &self.job.local.tables {
-            let (of_table, unchecked) = formats::checks(flink, table, self.job.deployment);
-            result.unchecked.extend(unchecked.map(|why| (why, table.name.clone())));
-            checks.push(of_table);
-        }
-
-        std::fs::create_dir(folder)?;
-        for (number, table) in self.tables(Role::Consume) {
-            let given = &self.rows[number];
-            let mut staged = given.iter().map(|row| files::for_flink(table, &row.columns)).collect_vec();
-            for check in &checks[number] {
-                result.errors.extend(check.read(runner, &self.document, given, &mut staged).await?.err());
-            }
-            let lines = files::source_lines(table, given, staged, self.job.flink_replaces_rows());
-            std::fs::write(folder.join(number.to_string()), lines)?;
-        }
-        if !result.errors.is_empty() {
-            return Ok(result);
-        }
-
-        if let Err(failure) = runner.ask::<IgnoredAny>("job", &self.job.request(folder, Purpose::Run)).await? {
-            result.errors.push(self.job.explain(&failure));
-            return Ok(result);
-        }
-
-        let mut sinks = Vec::new();
-        for (number, table) in self.tables(Role::Produce) {
-            let changes = files::written(table, &folder.join(number.to_string()))
-                .with_context(|| format!("cannot read what Flink wrote to `{}`", table.name))?;
-            for check in &checks[number] {
-                result.errors.extend(check.write(runner, &changes).await?.err());
-            }
-            let actual = files::final_rows(table, changes);
+    async fn run(&self, runner: &Runner<'_>, tree: &dyn Tree) -> anyhow::Result<TestResult> {
+        let Execution { errors, unchecked, sinks } = execute(runner, &self.job, &self.document, &self.rows).await?;
+        let mut result = TestResult { errors, unchecked, ..TestResult::default() };
+        let mut compared = Vec::new();
+        for (number, mut actual) in sinks {
+            let table = &self.job.local.tables[number];
+            actual.sort_by_cached_key(|row| serde_json::json!(row).to_string());
             let expected = self.rows[number].iter().map(|row| row.columns.clone()).collect_vec();
             let difference = compare::difference(table, &expected, &actual);
-            sinks.push(update::Sink { table, actual, differs: difference.is_some() });
+            let lacks_file =
+                self.case.expect.get(&table.name).is_some_and(|rows| fixtures::is_missing(tree, &self.document, rows));
+            compared.push(update::Sink { table, expected, actual, differs: difference.is_some() || lacks_file });
             result.differences.extend(difference);
         }
-        if !result.differences.is_empty() {
-            result.update = Some(update::files(tree, &self.document, &self.case, &sinks, &self.shared_files));
+        if compared.iter().any(|sink| sink.differs) {
+            result.update = Some(update::files(tree, &self.document, &self.case, &compared, &self.shared_files));
         }
         Ok(result)
     }

@@ -3,11 +3,10 @@
 //! Invariant: what it proposes reads back as those rows, and changes nothing else.
 
 use itertools::Itertools;
-use serde_json::Value;
 
 use super::case::{self, Case, Rows};
-use super::values::{Row, as_yaml};
-use super::{compare, fixtures};
+use super::values::Row;
+use super::{compare, expect_section, fixtures};
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::project::tree::{folder_of, join};
 use crate::project::yaml::Document;
@@ -16,6 +15,7 @@ use crate::sql::LocalTable;
 
 pub struct Sink<'a> {
     pub table: &'a LocalTable,
+    pub expected: Vec<Row>,
     pub actual: Vec<Row>,
     pub differs: bool,
 }
@@ -34,25 +34,18 @@ pub fn files(
             .hint(hint)
     };
     let mut files = Vec::new();
-    let mut section = "expect:\n".to_owned();
-    for Sink { table, actual, differs } in sinks {
-        let rows = match case.expect.get(&table.name) {
-            Some(Rows::File(name)) if !name.is_empty() => {
-                let path = join(folder_of(&document.file.path), name).map_err(|error| error.diagnostic(name))?;
-                if *differs && shared.contains(&path) {
-                    return Err(refusal(format!("`{name}` has another use too"), "give this table a file of its own"));
-                }
-                if *differs {
-                    files.push((path, fixtures::write(name, table, actual).unwrap_or_default()));
-                }
-                format!(" {}", as_yaml(&name.as_str().into()))
+    for Sink { table, actual, .. } in sinks.iter().filter(|sink| sink.differs) {
+        if let Some(Rows::File(name)) = case.expect.get(&table.name)
+            && !name.is_empty()
+        {
+            let path = join(folder_of(&document.file.path), name).map_err(|error| error.diagnostic(name))?;
+            if shared.contains(&path) {
+                return Err(refusal(format!("`{name}` has another use too"), "give this table a file of its own"));
             }
-            _ if actual.is_empty() => " []".to_owned(),
-            _ => actual.iter().map(|row| format!("\n    - {}", as_yaml(&Value::Object(row.clone())))).collect(),
-        };
-        section += &format!("  {}:{rows}\n", as_yaml(&table.name.as_str().into()));
+            files.push((path, fixtures::write(name, table, actual).unwrap_or_default()));
+        }
     }
-    files.push((document.file.path.clone(), with_section(&document.file.text, &section)));
+    files.push((document.file.path.clone(), expect_section::rewritten(document, case, sinks)));
 
     if !reads_back(&Overlay::new(&files, tree), &document.file.path, case, sinks) {
         let hint = "write the file as plain block YAML without anchors; an empty text or a row of nulls needs JSON lines, not CSV";
@@ -75,18 +68,4 @@ fn reads_back(tree: &dyn Tree, path: &str, before: &Case, sinks: &[Sink]) -> boo
         rows.is_some_and(|rows| compare::difference(table, &rows, actual).is_none())
     };
     after.given == before.given && after.environment == before.environment && sinks.iter().all(holds)
-}
-
-/// `yaml` with its top-level `expect` replaced by `section`.
-fn with_section(yaml: &str, section: &str) -> String {
-    let lines = yaml.lines().collect_vec();
-    let start =
-        lines.iter().position(|line| line.trim_start_matches(['"', '\'']).starts_with("expect")).unwrap_or(lines.len());
-    let is_inside = |line: &&&str| line.is_empty() || line.starts_with([' ', '\t', '#', '}']);
-    let block = lines.iter().skip(start + 1).take_while(is_inside).collect_vec();
-    // Comments and blank lines after the last row belong to what follows.
-    let length = block.iter().rposition(|line| line.starts_with([' ', '}'])).map_or(0, |last| last + 1);
-    let end = (start + 1 + length).min(lines.len());
-    let text = |lines: &[&str]| lines.iter().map(|line| format!("{line}\n")).join("");
-    format!("{}{section}{}", text(&lines[..start]), text(&lines[end..]))
 }

@@ -1,13 +1,14 @@
 //! The files for an imported fleet.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::factor::{self, Template};
 use super::fleet::{Fleet, ImportedApplication, ImportedJob, Stage};
-use crate::project::manifest::{APP_FILE, RunState};
+use super::shared_tables::{SharedTables, Stretch};
+use crate::project::manifest::{APP_FILE, Defaults, RunState, Visibility};
 use crate::sql::naming::{TopicPattern, table_name};
 use crate::sql::{self, Endpoint, Role};
 
@@ -32,27 +33,69 @@ pub fn project<'a>(
     Ok(format!("# The environments are in rollout order.\n{}", serde_yaml::to_string(&manifest)?))
 }
 
+/// Where an application's files go, and what they can lean on.
+pub struct Surroundings<'a> {
+    pub folder: &'a str,
+    pub defaults: &'a Defaults,
+    pub shared_tables: &'a SharedTables,
+}
+
 /// The manifest and the scripts, by file name.
-pub fn application(found: &ImportedApplication, fleet: &Fleet) -> anyhow::Result<Vec<(String, String)>> {
-    let jobs = fleet.environments.keys().filter_map(|name| found.jobs.get(name)).collect_vec();
-    let Scripts { mut files, uses } = scripts(&jobs, fleet);
+pub fn application(
+    found: &ImportedApplication,
+    fleet: &Fleet,
+    scripts: &Scripts,
+    surroundings: &Surroundings,
+) -> anyhow::Result<Vec<(String, String)>> {
+    let jobs = jobs_in_order(found, fleet);
+    let mut files = Vec::new();
+    let mut sql_keys = HashMap::new();
+    for (name, text) in &scripts.files {
+        sql_keys.insert(name.as_str(), add_files(name, text, surroundings, &mut files));
+    }
     let shared = SharedSettings {
+        sql: sql_keys.get(MAIN_SCRIPT).cloned().unwrap_or(json!(MAIN_SCRIPT)),
         size: jobs.iter().map(|job| &job.deployment.config.size).all_equal_value().ok().cloned().flatten(),
         generate_tables: jobs.iter().all(|job| job.deployment.config.generate_tables),
     };
-    let mut manifest = application_keys(found, fleet, &shared);
+    let mut manifest = application_keys(found, fleet, &shared, surroundings.defaults);
     let mut environments = Map::new();
-    for (job, script) in jobs.iter().zip(uses) {
-        environments.insert(job.deployment.environment.clone(), deployment_keys(job, script, fleet, &shared));
+    for (job, script) in jobs.iter().zip(&scripts.uses) {
+        let keys = deployment_keys(job, &sql_keys[script.file.as_str()], script, fleet, &shared);
+        environments.insert(job.deployment.environment.clone(), keys);
     }
     manifest["environments"] = environments.into();
     files.push((APP_FILE.to_owned(), serde_yaml::to_string(&manifest)?));
     Ok(files)
 }
 
-struct Scripts {
+fn jobs_in_order<'a>(found: &'a ImportedApplication, fleet: &Fleet) -> Vec<&'a ImportedJob> {
+    fleet.environments.keys().filter_map(|name| found.jobs.get(name)).collect()
+}
+
+/// Adds what is the application's own of the script `name`, and returns its value for `sql`.
+fn add_files(name: &str, script: &str, surroundings: &Surroundings, files: &mut Vec<(String, String)>) -> Value {
+    let stretches = surroundings.shared_tables.split(script);
+    let to_root = "../".repeat(surroundings.folder.split('/').count());
+    let mut names = Vec::new();
+    for (position, stretch) in stretches.iter().enumerate() {
+        match stretch {
+            Stretch::Shared(path) => names.push(format!("{to_root}{path}")),
+            Stretch::Own(text) => {
+                let is_last = position + 1 == stretches.len();
+                let name =
+                    if is_last { name.to_owned() } else { name.replace(".sql", &format!(".part{}.sql", position + 1)) };
+                files.push((name.clone(), format!("{}\n", text.trim_end())));
+                names.push(name);
+            }
+        }
+    }
+    if let [only] = names.as_slice() { json!(only) } else { json!(names) }
+}
+
+pub struct Scripts {
     /// By file name.
-    files: Vec<(String, String)>,
+    pub files: Vec<(String, String)>,
     /// One for each job.
     uses: Vec<ScriptUse>,
 }
@@ -66,12 +109,14 @@ struct ScriptUse {
 
 /// What all of an application's jobs agree on, and is therefore written once.
 struct SharedSettings {
+    sql: Value,
     size: Option<String>,
     generate_tables: bool,
 }
 
 /// One file for each group of jobs whose scripts differ only in literals.
-fn scripts(jobs: &[&ImportedJob], fleet: &Fleet) -> Scripts {
+pub fn scripts(found: &ImportedApplication, fleet: &Fleet) -> Scripts {
+    let jobs = jobs_in_order(found, fleet);
     let template = |job: &&ImportedJob| {
         let name = &job.deployment.environment;
         let environment = &fleet.environments[name];
@@ -103,22 +148,29 @@ fn scripts(jobs: &[&ImportedJob], fleet: &Fleet) -> Scripts {
 }
 
 /// In the order in which they are written. What has its default is left out.
-fn application_keys(found: &ImportedApplication, fleet: &Fleet, shared: &SharedSettings) -> Value {
+fn application_keys(found: &ImportedApplication, fleet: &Fleet, shared: &SharedSettings, defaults: &Defaults) -> Value {
     let fields = &found.application.fields;
-    let mut keys =
-        json!({ "id": fields.id, "name": fields.name, "shortName": fields.short_name, "owner": fields.owner.name });
-    let viewers = fields.viewers.iter().flatten().map(|group| group.name.as_str());
-    set_unless_empty(&mut keys, "viewers", viewers.collect());
-    if fields.public {
-        keys["visibility"] = json!("public");
+    let mut keys = json!({ "id": fields.id, "name": fields.name, "shortName": fields.short_name });
+    if defaults.owner.as_ref() != Some(&fields.owner.name) {
+        keys["owner"] = json!(fields.owner.name);
+    }
+    let viewers = fields.viewers.iter().flatten().map(|group| &group.name).collect_vec();
+    if !viewers.iter().copied().sorted().eq(defaults.viewers.iter().flatten().sorted()) {
+        keys["viewers"] = json!(viewers);
+    }
+    let visibility = if fields.public { Visibility::Public } else { Visibility::Private };
+    if visibility != defaults.visibility.unwrap_or(Visibility::Private) {
+        keys["visibility"] = json!(visibility);
     }
     set_unless_empty(&mut keys, "description", json!(fields.description.trim()));
     set_unless_empty(&mut keys, "properties", json!(fields.properties));
-    keys["sql"] = json!(MAIN_SCRIPT);
+    keys["sql"] = shared.sql.clone();
     if shared.generate_tables {
         keys["generateTables"] = json!(true);
     }
-    if let Some(size) = &shared.size {
+    if let Some(size) = &shared.size
+        && shared.size != defaults.size
+    {
         keys["size"] = json!(size);
     }
     let mut topics = json!({});
@@ -129,11 +181,17 @@ fn application_keys(found: &ImportedApplication, fleet: &Fleet, shared: &SharedS
     keys
 }
 
-fn deployment_keys(job: &ImportedJob, script: ScriptUse, fleet: &Fleet, shared: &SharedSettings) -> Value {
+fn deployment_keys(
+    job: &ImportedJob,
+    sql: &Value,
+    script: &ScriptUse,
+    fleet: &Fleet,
+    shared: &SharedSettings,
+) -> Value {
     let deployment = &job.deployment;
     let mut keys = json!({});
-    if script.file != MAIN_SCRIPT {
-        keys["sql"] = json!(script.file);
+    if *sql != shared.sql {
+        keys["sql"] = sql.clone();
     }
     if deployment.config.generate_tables && !shared.generate_tables {
         keys["generateTables"] = json!(true);
@@ -152,7 +210,7 @@ fn deployment_keys(job: &ImportedJob, script: ScriptUse, fleet: &Fleet, shared: 
     if job.state != RunState::Running {
         keys["state"] = json!(job.state);
     }
-    set_unless_empty(&mut keys, "vars", script.variables.into());
+    set_unless_empty(&mut keys, "vars", script.variables.clone().into());
     keys
 }
 

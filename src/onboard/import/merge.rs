@@ -36,8 +36,11 @@ struct WrittenLine<'a> {
 pub fn merge(wanted: &DesiredDeployment, live: &Live, saved_schemas: &Catalog) -> Edit {
     let files = &wanted.source().files;
     let mut written = written_lines(files);
-    let rendered = wanted.script.text.lines().map(str::trim_end).collect_vec();
     let script = unix_lines(live.script());
+    // Where a view was edited, the WITH clauses stay in the job's own SQL, since other jobs may share the view.
+    let script = wanted.without_views(&script).unwrap_or(script);
+    let own_text = wanted.without_views(&wanted.script.text).unwrap_or_else(|| wanted.script.text.clone());
+    let rendered = own_text.lines().map(str::trim_end).collect_vec();
     let live_lines = script.lines().map(str::trim_end).collect_vec();
     let mut without_start = spliced(&script, &removal_of_start(&script));
     if wanted.start.is_some() {
@@ -70,7 +73,7 @@ pub fn merge(wanted: &DesiredDeployment, live: &Live, saved_schemas: &Catalog) -
             } else if is_line_for_line
                 && let Some(text) = own.text
                 && let Some(values) = values_in(text, rendered[old_at], live_lines[at])
-                && values.iter().all(|(variable, _)| occurrences(files, variable) == 1)
+                && values.iter().all(|(variable, _)| occurrences(wanted, variable) == 1)
             {
                 edit.variables.extend(values);
                 own.text
@@ -96,8 +99,8 @@ fn written_lines(files: &[Arc<SourceFile>]) -> Vec<WrittenLine<'_>> {
     lines
 }
 
-fn occurrences(files: &[Arc<SourceFile>], variable: &str) -> usize {
-    let uses = files.iter().flat_map(|file| VARIABLE.captures_iter(&file.text));
+fn occurrences(wanted: &DesiredDeployment, variable: &str) -> usize {
+    let uses = wanted.source().views_and_files().flat_map(|file| VARIABLE.captures_iter(&file.text));
     uses.filter(|found| found[1].trim() == variable).count()
 }
 

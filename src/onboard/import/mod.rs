@@ -7,6 +7,7 @@ mod factor;
 mod fleet;
 mod manifests;
 mod merge;
+mod shared_tables;
 mod topics;
 mod update;
 mod verify;
@@ -18,12 +19,14 @@ use itertools::Itertools;
 
 pub use self::fleet::{ExistingFiles, Filter};
 use self::fleet::{Fleet, ImportedApplication};
+use self::manifests::{Scripts, Surroundings};
+use self::shared_tables::SharedTables;
 pub use self::topics::TopicImport;
 pub use self::update::update;
 use crate::base::text::quoted_list;
 use crate::onboard::scaffold::{self, Files};
 use crate::platform::Client;
-use crate::project::manifest::{APP_FILE, PROJECT_FILE};
+use crate::project::manifest::{APP_FILE, Defaults, PROJECT_FILE};
 use crate::project::tree::{FileError, join};
 use crate::project::{NoHistory, Overlay, Project, Tree};
 
@@ -60,8 +63,14 @@ pub async fn import(
         import.files.push((PROJECT_FILE.to_owned(), manifest));
     }
     let mut adopted = BTreeMap::new();
-    for found in &fleet.applications {
-        import.files.extend(application_files(found, &fleet, existing)?);
+    let scripts = fleet.applications.iter().map(|found| (found, manifests::scripts(found, &fleet))).collect_vec();
+    let texts = scripts.iter().flat_map(|(found, scripts)| {
+        scripts.files.iter().map(|(_, text)| (found.application.fields.short_name.as_str(), text.as_str()))
+    });
+    let shared_tables = SharedTables::among(texts, tree);
+    import.files.extend(shared_tables.new_files.iter().cloned());
+    for (found, scripts) in &scripts {
+        import.files.extend(application_files(found, scripts, &fleet, &shared_tables, existing)?);
         for job in found.jobs.values() {
             adopted.insert(job.deployment.uid.clone(), adoption::entry(&job.deployment, &job.hash, job.state));
         }
@@ -78,7 +87,13 @@ pub async fn import(
 }
 
 /// By path in the project.
-fn application_files(found: &ImportedApplication, fleet: &Fleet, existing: Option<&Project>) -> anyhow::Result<Files> {
+fn application_files(
+    found: &ImportedApplication,
+    scripts: &Scripts,
+    fleet: &Fleet,
+    shared_tables: &SharedTables,
+    existing: Option<&Project>,
+) -> anyhow::Result<Files> {
     let short_name = &found.application.fields.short_name;
     let root = existing.and_then(|project| project.manifest.apps.first()).map_or("apps", String::as_str);
     let folder = match existing.and_then(|project| project.app(short_name)) {
@@ -86,7 +101,10 @@ fn application_files(found: &ImportedApplication, fleet: &Fleet, existing: Optio
         None => join(root, short_name)?,
     };
     let mut files = Vec::new();
-    for (file, text) in manifests::application(found, fleet)? {
+    let no_defaults = Defaults::default();
+    let defaults = existing.map_or(&no_defaults, |project| &project.manifest.defaults);
+    let surroundings = Surroundings { folder: &folder, defaults, shared_tables };
+    for (file, text) in manifests::application(found, fleet, scripts, &surroundings)? {
         let text = if file == APP_FILE { scaffold::hinted(&folder, "app", &text) } else { text };
         files.push((join(&folder, &file)?, text));
     }

@@ -34,6 +34,15 @@ impl TopicImport<'_> {
         let mut environments = Vec::new();
         for name in topics.iter().unique() {
             let (topic, configs, pinned) = self.read(name, &mut import.notes).await?;
+            if let Some((project, group)) = self.existing.zip(topic.owner.as_ref())
+                && !project.apps.is_empty()
+                && !project.has_app_of(&group.name)
+            {
+                import.notes.push(format!(
+                    "`{name}` belongs to `{}`, which owns no application here. Apply will undo their changes to it, and `pull-schemas --check` no longer watches it; if it is not yours, delete its files",
+                    group.name
+                ));
+            }
             import.files.extend(files(&topic, &configs, &pinned)?);
             environments.extend(configs.into_iter().map(|config| config.environment));
         }

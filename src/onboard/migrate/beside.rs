@@ -54,23 +54,28 @@ pub fn successor(migrator: &Migrator) -> anyhow::Result<Migration> {
 
     let Renames { renames, new_topics } = renames(wanted)?;
     let mut files = Vec::new();
-    let mut sql_names = Vec::new();
-    let written = wanted.manifest().sql.as_ref().unwrap_or(&old.manifest.sql).as_slice();
-    for (name, file) in written.iter().zip(&wanted.source().files) {
-        let text = with_renames(file, &renames);
-        let is_shared = name.starts_with("../") && text == file.text && wanted.source().origin.pin().is_none();
-        if is_shared {
-            sql_names.push(name.clone());
-        } else {
+    let mut copy = |written: &[String], read: &[Arc<SourceFile>]| -> anyhow::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (name, file) in written.iter().zip(read) {
+            let text = with_renames(file, &renames);
+            let is_shared = name.starts_with("../") && text == file.text && wanted.source().origin.pin().is_none();
+            if is_shared {
+                names.push(name.clone());
+                continue;
+            }
             let mut own_name = file_name(name).to_owned();
-            while sql_names.contains(&own_name) {
+            while files.iter().any(|(path, _): &(String, String)| file_name(path) == own_name) {
                 own_name.insert(0, '_');
             }
             files.push((join(&folder, &own_name)?, text));
-            sql_names.push(own_name);
+            names.push(own_name);
         }
-    }
-    files.push((manifest_path, manifest(wanted, &short_name, sql_names)?));
+        Ok(names)
+    };
+    let sql_names =
+        copy(wanted.manifest().sql.as_ref().unwrap_or(&old.manifest.sql).as_slice(), &wanted.source().files)?;
+    let view_names = copy(old.manifest.views(), &wanted.source().views)?;
+    files.push((manifest_path, manifest(wanted, &short_name, sql_names, view_names)?));
     let on_hold = yaml_edit::set(&old.document.file.text, &["environments", &wanted.environment, "hold"], json!(true))?;
     files.push((old.document.file.path.clone(), on_hold));
 
@@ -132,7 +137,12 @@ fn with_renames(file: &Arc<SourceFile>, renames: &[(Location, String)]) -> Strin
     spliced(&file.text, &in_order.collect_vec())
 }
 
-fn manifest(wanted: &DesiredDeployment, short_name: &str, sql_names: Vec<String>) -> anyhow::Result<String> {
+fn manifest(
+    wanted: &DesiredDeployment,
+    short_name: &str,
+    sql_names: Vec<String>,
+    view_names: Vec<String>,
+) -> anyhow::Result<String> {
     let (old, environment) = (&wanted.app.manifest, wanted.environment.as_str());
     let mut manifest = wanted.app.document.file.text.clone();
     let mut own_settings =
@@ -147,6 +157,9 @@ fn manifest(wanted: &DesiredDeployment, short_name: &str, sql_names: Vec<String>
         ("environments", json!({ environment: own_settings })),
     ] {
         manifest = yaml_edit::set(&manifest, &[key], value)?;
+    }
+    if view_names != old.views() {
+        manifest = yaml_edit::set(&manifest, &["views"], json!(view_names))?;
     }
     if !old.topics.produce.is_empty() {
         let topics = old.topics.produce.iter().map(|topic| next_generation(topic, '-'));

@@ -115,7 +115,11 @@ fn check_avro(file: &Arc<SourceFile>) -> Result<(), Diagnostic> {
     })?;
     // The first words a mistake better, and the second knows the whole of the specification.
     let of_specification = || apache_avro::Schema::parse_str(&file.text).err().map(|error| error.to_string());
-    let Some(flaw) = evolution::flaw_of(&json).or_else(of_specification) else { return Ok(()) };
+    let Some(flaw) =
+        evolution::flaw_of(&json).or_else(|| evolution::ignored_decimal(&json, "")).or_else(of_specification)
+    else {
+        return Ok(());
+    };
     // JSON keeps no positions, so the line is that of the name which the message quotes.
     let culprit = flaw.split('`').nth(1).map(|name| format!("\"{name}\""));
     let line = culprit.and_then(|name| file.text.lines().position(|line| line.contains(&name))).unwrap_or(0);

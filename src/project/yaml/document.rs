@@ -30,8 +30,15 @@ impl Document {
         self.locate(path, Part::Value)
     }
 
+    pub fn has(&self, path: &[&str]) -> bool {
+        self.outline().has(path)
+    }
+
     fn locate(&self, path: &[&str], part: Part) -> Location {
-        let outline = self.outline.get_or_init(|| Outline::of(&self.file.text));
-        self.file.at(outline.locate(&self.file.text, path, part))
+        self.file.at(self.outline().locate(&self.file.text, path, part))
+    }
+
+    fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| Outline::of(&self.file.text))
     }
 }

@@ -59,6 +59,10 @@ impl Outline {
         Span::default()
     }
 
+    pub fn has(&self, path: &[&str]) -> bool {
+        self.nodes.first().is_some_and(|root| self.find(root, path, Part::Value).is_some())
+    }
+
     /// A path that goes on past a scalar ends there.
     fn find<'a>(&'a self, node: &'a Node, path: &[&str], part: Part) -> Option<&'a Node> {
         let [segment, rest @ ..] = path else { return Some(node) };

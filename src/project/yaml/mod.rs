@@ -36,9 +36,17 @@ pub struct Format<T> {
 
 impl<T: JsonSchema + DeserializeOwned> Format<T> {
     pub fn new() -> Self {
+        Self::requiring(&[])
+    }
+
+    /// `keys` are required besides those that `T` always needs.
+    pub fn requiring(keys: &[&str]) -> Self {
         let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
         let generator = settings.with_transform(RecursiveTransform(leave_out_null)).into_generator();
-        let schema = generator.into_root_schema_for::<T>().to_value();
+        let mut schema = generator.into_root_schema_for::<T>().to_value();
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.extend(keys.iter().map(|key| json!(key)));
+        }
         let validator = jsonschema::validator_for(&schema).expect("schemars writes valid schemas");
         Self { schema, validator, parsed: PhantomData }
     }

@@ -32,6 +32,10 @@ pub struct TopicRollout<'a> {
 
 impl TopicRollout<'_> {
     pub async fn run(&self) -> Result<(), Trouble> {
+        // The platform may let anyone add a version to a schema, and only the topic's group write a note.
+        if let Some(note) = self.target.note.as_ref().filter(|_| self.target.rights_are_in_doubt) {
+            self.leave_note(&TopicNote { spent_tokens: Default::default(), ..note.clone() }).await?;
+        }
         let mut versions = KeyAndValue::default();
         for part in Part::BOTH {
             *versions.of_mut(part) = self.version(part).await?;

@@ -7,7 +7,8 @@ use futures::future::join_all;
 use tokio::sync::watch;
 
 use super::topic::TopicRollout;
-use super::{Applier, Ending, Event, Outcome, SkipReason};
+use super::{Applier, Ending, Event, Outcome, SkipReason, Trouble};
+use crate::platform::ErrorKind;
 use crate::reconcile::plan::{DeploymentPlan, Plan, Reach, TopicPlan, TopicUse};
 use crate::sql::Role;
 
@@ -148,6 +149,11 @@ impl<'a> Turns<'a> {
         let again = Ending { next: applier.again(&ending), ..ending.clone() };
         let ending = match (&plan.blocked, &plan.awaited_app, obstacle, &plan.target) {
             (Some(reason), ..) => ending.blocked(reason),
+            (None, Some(app), ..) if plan.awaits_end_of_hold => {
+                let next = Some(format!("remove `hold` under `{}` in the app.yaml of {app}", plan.environment));
+                Ending { next, ..ending }
+                    .because(Outcome::Waiting, format!("for the change to {app}, which is on hold"))
+            }
             (None, Some(app), ..) => {
                 again.because(Outcome::Waiting, format!("for the change to {app}, which it goes with"))
             }
@@ -157,6 +163,13 @@ impl<'a> Turns<'a> {
                 match target.as_ref().filter(|_| !applier.is_interrupted()) {
                     Some(target) => match Box::pin(TopicRollout { applier, plan, target }.run()).await {
                         Ok(()) => ending,
+                        Err(Trouble::Platform(error)) if error.kind == ErrorKind::Forbidden => {
+                            let group = &target.owner.name;
+                            let next = format!(
+                                "put this account in `{group}`; to create a topic, it also needs STREAM_AUTHOR"
+                            );
+                            Ending { next: Some(next), ..ending }.because(Outcome::Failed, error.to_string())
+                        }
                         Err(trouble) => again.because(Outcome::Failed, trouble.to_string()),
                     },
                     None => again.skipped(SkipReason::Signal),

@@ -77,8 +77,8 @@ fn touched<'a>(baseline: &'a Baseline, now: &'a Project) -> impl Iterator<Item =
         .filter(|then| then.document.file == now.document.file && baseline.known_topics == now.known_topics);
     let is_untouched = move |name: &str| {
         comparable.and_then(|then| then.app(name)).zip(now.app(name)).is_some_and(|(then, now)| {
-            let has_same_files =
-                then.sources.values().map(|own| &own.files).eq(now.sources.values().map(|own| &own.files));
+            let has_same_files = then.sources.len() == now.sources.len()
+                && then.sources.values().zip(now.sources.values()).all(|(then, now)| then.has_files_of(now));
             then.document.file == now.document.file
                 && has_same_files
                 && then.tests == now.tests
@@ -93,7 +93,7 @@ fn fingerprints(desired: &[DesiredApp]) -> BTreeMap<Subject, String> {
     let mut fingerprints = BTreeMap::new();
     for DesiredApp { app, deployments } in desired {
         let (name, own) = (app.short_name().to_owned(), &app.manifest);
-        let fields = (&own.id, &own.name, &own.owner, &own.viewers, own.visibility, &own.description, &own.properties);
+        let fields = (&own.id, &own.name, &own.owner, &own.viewers, own.is_public(), &own.description, &own.properties);
         fingerprints.insert((name.clone(), None), format!("{fields:?}"));
         for wanted in deployments {
             let manifest = wanted.manifest();

@@ -7,6 +7,7 @@ mod edits;
 mod history;
 mod impact;
 mod live;
+pub mod lookup;
 mod offline;
 mod offline_topics;
 mod rehearsals;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
+pub use self::baseline::Baseline;
 pub use self::live::Survey;
 pub use self::restrictions::{Restrictions, ReviewSource, Reviews};
 pub use self::scripts::Scripts;

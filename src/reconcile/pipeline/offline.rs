@@ -9,7 +9,7 @@ use crate::base::diagnostic;
 use crate::platform::{
     Application, ApplicationFields, Cluster, Deployment, GrantStatus, Group, Health, JobConfig, Status, Topic,
 };
-use crate::project::manifest::{RunState, Visibility};
+use crate::project::manifest::RunState;
 use crate::project::{self, App, DesiredApp, DesiredDeployment, Need, Project, Selection};
 use crate::reconcile::observe::{Access, Live, Namesakes, Observed, ObservedApp, Readiness, Site, Source};
 use crate::reconcile::plan::saved::Request;
@@ -126,7 +126,7 @@ fn application(app: &App) -> Application {
         name: manifest.name.clone(),
         short_name: manifest.short_name.clone(),
         description: manifest.description.clone(),
-        public: manifest.visibility == Visibility::Public,
+        public: manifest.is_public(),
         owner: group(&manifest.owner),
         viewers: Some(
             manifest.viewers.iter().flatten().collect::<BTreeSet<_>>().into_iter().map(|name| group(name)).collect(),

@@ -108,7 +108,7 @@ fn wanted_fields(inputs: Inputs, app: &App, diagnostics: &mut Vec<Diagnostic>) -
             Err(known) => {
                 let diagnostic = Diagnostic::new(Rule::UnknownGroup, format!("the platform has no group `{name}`"));
                 let hint = suggest(name, known.iter().map(String::as_str));
-                diagnostics.push(diagnostic.at(app.document.value(path)).maybe_hint(hint));
+                diagnostics.push(diagnostic.at(inputs.project.place_of(app, path)).maybe_hint(hint));
                 None
             }
         }
@@ -131,7 +131,7 @@ fn wanted_fields(inputs: Inputs, app: &App, diagnostics: &mut Vec<Diagnostic>) -
         name: manifest.name.clone(),
         short_name: manifest.short_name.clone(),
         description: manifest.description.trim().to_owned(),
-        public: manifest.visibility == Visibility::Public,
+        public: manifest.is_public(),
         owner: owner?,
         viewers,
         properties: manifest

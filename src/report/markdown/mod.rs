@@ -3,7 +3,7 @@
 //! Invariant: text that is not our own passes through `escape`.
 
 mod budget;
-mod escape;
+pub mod escape;
 mod plan;
 mod remarks;
 mod result;

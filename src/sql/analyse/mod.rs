@@ -18,7 +18,7 @@ mod pattern;
 mod query;
 mod scope;
 mod select;
-mod signatures;
+pub mod signatures;
 mod subquery;
 mod windows;
 

@@ -7,15 +7,14 @@ use std::collections::HashSet;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::dialect::FlinkDialect;
 use super::errors;
 use super::lexer::{self, Lexed};
-use super::lift::lift;
 use super::lower::Lowering;
 use super::normalise::{self, Normaliser, ReadStatement};
 use super::platform_rules::refused_options;
+use super::statement::{Names, parse_statement};
 use super::tokens::{bare_word, is_any_word, is_reserved, is_word, span_of, starts_with};
-use super::words::{Parsed, Words};
+use super::words::Parsed;
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::base::text::{nearest, shorten};
@@ -80,9 +79,6 @@ struct InsertPlace {
     /// The words that open the statement set which holds it.
     set: Option<Span>,
 }
-
-/// The offsets of the words of a statement that are names.
-type Names = HashSet<usize>;
 
 /// The span of the first `count` tokens.
 fn opening(tokens: &[TokenWithSpan], count: usize) -> Span {
@@ -210,7 +206,12 @@ impl<'a> ScriptParser<'a> {
             }
             (Some("CREATE"), _) if names_view => {
                 self.note_unreadable(tokens);
-                self.forbid(first, Some("write the view as a WITH clause inside the INSERT"));
+                self.forbid(
+                    first,
+                    Some(
+                        "move it to a file of its own and list that under `views` in app.yaml, or write a WITH clause",
+                    ),
+                );
             }
             (Some("SELECT" | "WITH"), _) => {
                 self.forbid(first, Some("a query needs a sink: put INSERT INTO … before it"))
@@ -233,28 +234,7 @@ impl<'a> ScriptParser<'a> {
         tokens: &[TokenWithSpan],
         grammar: impl FnOnce(&mut Lowering, &mut Parser) -> Parsed<T>,
     ) -> Option<(T, Names)> {
-        if let Some(finding) = errors::foreign_token(self.sql, tokens) {
-            self.report(finding);
-            return None;
-        }
-        let dialect = FlinkDialect::default();
-        let (kept, lifted) = lift(tokens);
-        let mut parser = dialect.parser(kept);
-        let mut lowering = Lowering::new(&dialect, &self.lexed.hints, lifted);
-        let parsed = grammar(&mut lowering, &mut parser).and_then(|statement| match parser.peek_token_ref().token {
-            Token::EOF => Ok(statement),
-            _ => parser.fail("`;`"),
-        });
-        match parsed {
-            Ok(statement) => {
-                self.syntax.findings.extend(dialect.notes.findings.take());
-                Some((statement, dialect.notes.names.take()))
-            }
-            Err(error) => {
-                self.report(errors::explain(error, tokens, &parser.into_tokens()));
-                None
-            }
-        }
+        parse_statement(self.sql, self.lexed, tokens, &mut self.syntax.findings, grammar)
     }
 
     fn note_unreadable(&mut self, tokens: &[TokenWithSpan]) {

@@ -11,7 +11,7 @@ pub mod formats;
 pub mod generated;
 pub mod kafka;
 mod offsets;
-mod options;
+pub mod options;
 pub mod topic_schema;
 
 use std::collections::BTreeMap;

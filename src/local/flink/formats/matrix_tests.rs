@@ -32,8 +32,7 @@ const MAX_DEPTH: usize = 6;
 async fn the_avro_matrix_is_as_recorded() {
     let installation = locate(WhenMissing::Report).await.unwrap();
     let flink = Flink { installation, deadline: Duration::from_secs(300) };
-    let scratch = tempfile::tempdir().unwrap();
-    let runner = flink.runner(scratch.path());
+    let runner = flink.runner().unwrap();
     let (heading, mut cases) = read();
     let filter = std::env::var("FLINKFORM_LINES").unwrap_or_default();
     let mut chosen = cases.iter_mut().filter(|case| case.line().contains(&filter)).collect_vec();

@@ -114,7 +114,8 @@ impl Comparison<'_> {
                 } else {
                     "the last record of a key too, once it is older than the retention"
                 };
-                self.plan.risks.push(format!("in every environment at once, Kafka then deletes {loss}"));
+                let everywhere = itertools::join(itertools::sorted(&self.observed.configured_in), ", ");
+                self.plan.risks.push(format!("in every environment at once ({everywhere}), Kafka then deletes {loss}"));
             }
         }
     }
@@ -209,6 +210,8 @@ impl Comparison<'_> {
         match Evolution::between(pinned, desired) {
             Some(Evolution { fields, breaches }) => {
                 self.plan.schema_changes.extend(fields.iter().map(|field| format!("{of_part}{field}")));
+                self.plan.replaces_fields |=
+                    fields.iter().any(|field| field.new.is_none()) && fields.iter().any(|field| field.old.is_none());
                 let is_breach = |path: &String| breaches.iter().any(|breach| breach.path == *path);
                 let removed = fields.iter().filter(|field| field.new.is_none() && !is_breach(&field.path));
                 self.plan.cautions.extend(removed.map(|field| {

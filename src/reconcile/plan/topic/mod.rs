@@ -4,35 +4,34 @@
 
 mod consent;
 mod differences;
+mod jobs;
 mod model;
 mod order;
 
-use std::collections::HashMap;
-
-use itertools::Itertools;
-
 use self::differences::{COMPACTED, Comparison, DESCRIPTION};
 pub use self::differences::{DEFAULT_PARTITIONS, DEFAULT_RETENTION};
+use self::jobs::JobsOfTopics;
 pub use self::model::{Reach, TopicPlan, TopicStep, TopicTarget};
 pub use self::order::TopicUse;
-use super::{Action, DeploymentPlan, Draft, Inputs};
+use super::{Action, Draft, Inputs};
 use crate::base::diagnostic::{Diagnostic, Rule};
-use crate::base::text::quoted_list;
 use crate::platform::{Cleanup, ConfigSettings};
 use crate::project::topics::KeyAndValue;
 use crate::project::{DesiredTopic, TopicWish};
 use crate::reconcile::observe::topics::{ObservedTopic, SchemaStanding};
 use crate::reconcile::topic_note::TopicNote;
-use crate::sql::{Part, Retention, Role};
+use crate::sql::{Part, Retention};
 
 /// The jobs must be planned already.
 pub fn add(inputs: Inputs, draft: &mut Draft) {
     let mut plans = Vec::new();
+    let jobs = JobsOfTopics::new(inputs, draft);
+    let mut notices = Vec::new();
     for ((topic, environment), wish, observed) in inputs.observed.topics.iter() {
         let mut plan = TopicPlan { topic: topic.clone(), environment: environment.clone(), ..TopicPlan::default() };
         let unknown = match (wish, observed) {
             (TopicWish::NotPromoted(notice), _) => {
-                draft.diagnostics.push(notice.clone());
+                notices.push(notice.clone());
                 continue;
             }
             (TopicWish::Broken(mistake), _) => Some(mistake.clone()),
@@ -40,7 +39,7 @@ pub fn add(inputs: Inputs, draft: &mut Draft) {
                 Some(Diagnostic::new(Rule::Unreadable, format!("the topic `{topic}` could not be read: {error}")))
             }
             (TopicWish::Desired(desired), Some(Ok(observed))) => {
-                plan_desired(inputs, desired, observed, &mut plan);
+                plan_desired(inputs, desired, observed, &jobs, &mut plan);
                 None
             }
             (TopicWish::Desired(_), None) => None,
@@ -57,14 +56,23 @@ pub fn add(inputs: Inputs, draft: &mut Draft) {
     for of_one_topic in plans.chunk_by_mut(|one, other| one.topic == other.topic) {
         consent::share_blocks_of_compaction(of_one_topic);
         if !draft.offline {
-            draft.diagnostics.extend(consent::stale_tokens(of_one_topic));
+            notices.extend(consent::stale_tokens(of_one_topic));
         }
     }
-    add_jobs_of_project(draft, &mut plans);
+    for plan in &mut plans {
+        jobs.name_in(plan);
+    }
+    draft.diagnostics.extend(notices);
     draft.topics = plans;
 }
 
-fn plan_desired(inputs: Inputs, desired: &DesiredTopic, observed: &ObservedTopic, plan: &mut TopicPlan) {
+fn plan_desired(
+    inputs: Inputs,
+    desired: &DesiredTopic,
+    observed: &ObservedTopic,
+    jobs: &JobsOfTopics,
+    plan: &mut TopicPlan,
+) {
     let mut comparison = Comparison { desired, observed, plan, obstacles: Vec::new() };
     comparison.compare();
     let obstacles = comparison.obstacles;
@@ -74,7 +82,8 @@ fn plan_desired(inputs: Inputs, desired: &DesiredTopic, observed: &ObservedTopic
         (Some(_), true) => Action::None,
     };
     let refusals = [foreign_owner(inputs, desired, observed, plan), unsupported_retention(inputs, desired, plan)];
-    match refusals.into_iter().flatten().chain(obstacles).next() {
+    plan.risks.extend(jobs.writers_left_behind(plan));
+    match refusals.into_iter().flatten().chain(obstacles).chain(jobs.broken_by(plan)).next() {
         Some(reason) => {
             // No token gets it through, so what it would risk is beside the point.
             plan.risks.clear();
@@ -173,33 +182,7 @@ fn target(inputs: Inputs, desired: &DesiredTopic, observed: &ObservedTopic, plan
             .as_deref()
             .filter(|_| changes(DESCRIPTION))
             .map(|text| text.trim().to_owned()),
+        rights_are_in_doubt: observed.definition.is_some() && !inputs.project.has_app_of(&manifest.owner),
         note: inputs.project.manifest.receipts.then_some(note),
     })
-}
-
-/// The plan knows the project's own jobs also where it sees no grants.
-fn add_jobs_of_project(draft: &Draft, plans: &mut [TopicPlan]) {
-    let mut users: HashMap<(&str, &str), Vec<(&DeploymentPlan, Role)>> = HashMap::new();
-    for job in draft.deployments() {
-        for TopicUse { topic, role } in &job.declared_topics {
-            users.entry((topic, &job.environment)).or_default().push((job, *role));
-        }
-    }
-    for plan in plans {
-        let users = users.get(&(plan.topic.as_str(), plan.environment.as_str())).map_or(&[][..], Vec::as_slice);
-        if !plan.risks.is_empty() {
-            let readers = users.iter().filter(|(job, role)| *role == Role::Consume && job.live.is_some());
-            plan.readers =
-                readers.map(|(job, _)| job.app.clone()).chain(plan.readers.drain(..)).sorted().dedup().collect();
-        }
-        let keeps_old_tables = |job: &&DeploymentPlan| {
-            !job.sql_changes && job.live.as_ref().is_some_and(|live| live.config().generate_tables)
-        };
-        let unchanged =
-            quoted_list(users.iter().map(|(job, _)| *job).filter(keeps_old_tables).map(|job| &job.app).dedup());
-        if plan.reach == Reach::Tables && plan.acts() && !unchanged.is_empty() {
-            plan.cautions
-                .push(format!("the generated tables of {unchanged} follow only at the next change of their SQL"));
-        }
-    }
 }

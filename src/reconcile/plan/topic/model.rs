@@ -22,6 +22,8 @@ pub struct TopicPlan {
     pub fields: Vec<FieldChange>,
     /// A sentence for each field that differs between the pinned schemas and the desired ones.
     pub schema_changes: Vec<String>,
+    /// Its new schema both lacks fields of the pinned one and has others.
+    pub replaces_fields: bool,
     pub reach: Reach,
     /// What may be lost or broken. Any of them needs the token.
     pub risks: Vec<String>,
@@ -33,6 +35,8 @@ pub struct TopicPlan {
     pub blocked: Option<Diagnostic>,
     /// The application whose change it goes with, and which has to wait or is blocked.
     pub awaited_app: Option<String>,
+    /// That application is on hold, so no run ends the wait.
+    pub awaits_end_of_hold: bool,
     pub cautions: Vec<String>,
     /// The repository no longer has it here. It stays.
     pub orphaned: bool,
@@ -61,6 +65,8 @@ pub struct TopicTarget {
     /// Only where it changes. So too for the description.
     pub cleanup: Option<Cleanup>,
     pub description: Option<String>,
+    /// It exists, and its group owns none of the project's applications, so this account may not be in that group.
+    pub rights_are_in_doubt: bool,
     /// To be left on the topic. Absent where the project has no receipts.
     pub note: Option<TopicNote>,
 }

@@ -64,6 +64,7 @@ impl Draft {
                 let topic = &mut self.topics[*position];
                 if role == Role::Produce && topic.acts() && job.holds_back(topic) {
                     topic.awaited_app = Some(job.app.clone());
+                    topic.awaits_end_of_hold = job.on_hold;
                     has_held_back = true;
                 }
                 if job.depends_on(topic) && topic.blocked.is_some() {

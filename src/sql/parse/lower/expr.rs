@@ -20,7 +20,11 @@ impl Lowering<'_> {
         let lowered =
             if self.depth > LONGEST_CHAIN { Err(ParserError::RecursionLimitExceeded) } else { self.lower(expr) };
         self.depth -= 1;
-        lowered
+        lowered.map(|expr| widened(expr, |span| self.brackets.balanced(span)))
+    }
+
+    fn bracketed(&self, expr: Expr) -> Expr {
+        widened(expr, |span| self.brackets.around(span))
     }
 
     fn lower(&mut self, expr: sp::Expr) -> Parsed<Expr> {
@@ -30,7 +34,11 @@ impl Lowering<'_> {
             E::CompoundIdentifier(path) => Ok(self.column(path)),
             E::CompoundFieldAccess { root, access_chain } => self.access(*root, access_chain),
             E::Value(value) => self.literal(value),
-            E::Nested(inner) => self.expr(*inner),
+            E::Nested(inner) => self.expr(*inner).map(|inner| match inner.kind {
+                // `startFrom` copies a column's text into the script, and what it renders must never change.
+                ExprKind::Column(_) => inner,
+                _ => self.bracketed(inner),
+            }),
             E::Function(function) => self.function(function),
             E::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), left, right } => {
                 self.junction(&op, *left, *right)
@@ -77,9 +85,9 @@ impl Lowering<'_> {
             }
             E::Subquery(query) => {
                 let query = Box::new(self.query(*query)?);
-                Ok(Expr { span: query.body.span(), kind: ExprKind::Subquery(query) })
+                Ok(self.bracketed(Expr { span: query.body.span(), kind: ExprKind::Subquery(query) }))
             }
-            E::Tuple(values) => self.operator(Operation::Row, values),
+            E::Tuple(values) => self.operator(Operation::Row, values).map(|row| self.bracketed(row)),
             E::GroupingSets(sets) => self.operator(Operation::GroupingSets, sets.into_iter().map(E::Tuple)),
             E::Cube(sets) => self.operator(Operation::Cube, sets.into_iter().map(E::Tuple)),
             E::Rollup(sets) => self.operator(Operation::Rollup, sets.into_iter().map(E::Tuple)),
@@ -238,7 +246,7 @@ impl Lowering<'_> {
         let filter = filter.map(|filter| self.expr(*filter)).transpose()?;
         let over = over.map(|window| self.window(window)).transpose()?;
         let call = Call { distinct, filter, over, ..call };
-        let span = cover(call.args.iter().map(|arg| arg.span).chain([call.name.span]));
+        let span = cover(call.args.iter().map(|arg| arg.span).chain([self.brackets.with_arguments(span)]));
         Ok(Expr { span, kind: ExprKind::Call(Box::new(call)) })
     }
 
@@ -322,6 +330,17 @@ fn binary_operation(op: &BinaryOperator) -> Option<Operation> {
 fn operator(operation: Operation, args: Vec<Expr>) -> Expr {
     let span = cover(args.iter().map(|arg| arg.span));
     Expr { span, kind: ExprKind::Call(Box::new(new_call(Name { text: operation.to_string(), span }, args))) }
+}
+
+/// An operator has no name of its own to point at, so that span grows along.
+fn widened(mut expr: Expr, widen: impl FnOnce(Span) -> Span) -> Expr {
+    let span = widen(expr.span);
+    if let ExprKind::Call(call) = &mut expr.kind
+        && call.name.span == expr.span
+    {
+        call.name.span = span;
+    }
+    Expr { span, ..expr }
 }
 
 fn keyword(words: String, span: Span) -> Expr {

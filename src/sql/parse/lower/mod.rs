@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 
 use sqlparser::tokenizer::TokenWithSpan;
 
+use super::brackets::Brackets;
 use super::dialect::FlinkDialect;
 use super::lift::Lifted;
 use super::notes::Notes;
@@ -24,12 +25,18 @@ pub struct Lowering<'a> {
     notes: &'a Notes,
     hints: &'a BTreeMap<usize, Vec<TokenWithSpan>>,
     lifted: Lifted,
+    brackets: Brackets,
     /// How deep inside an expression the lowering is.
     depth: usize,
 }
 
 impl<'a> Lowering<'a> {
-    pub fn new(dialect: &'a FlinkDialect, hints: &'a BTreeMap<usize, Vec<TokenWithSpan>>, lifted: Lifted) -> Self {
-        Self { dialect, notes: &dialect.notes, hints, lifted, depth: 0 }
+    pub fn new(
+        dialect: &'a FlinkDialect,
+        hints: &'a BTreeMap<usize, Vec<TokenWithSpan>>,
+        lifted: Lifted,
+        brackets: Brackets,
+    ) -> Self {
+        Self { dialect, notes: &dialect.notes, hints, lifted, brackets, depth: 0 }
     }
 }

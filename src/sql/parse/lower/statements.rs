@@ -1,4 +1,4 @@
-//! The grammar of `CREATE TEMPORARY TABLE` and `INSERT INTO`.
+//! The grammar of `CREATE TEMPORARY TABLE`, `CREATE TEMPORARY VIEW` and `INSERT INTO`.
 
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
@@ -6,8 +6,8 @@ use sqlparser::tokenizer::Token;
 use super::Lowering;
 use crate::base::source::Span;
 use crate::sql::ast::{
-    Column, ColumnKind, CreateTable, Expr, Feature, Insert, Like, Merge, Name, PrimaryKey, Query, TableOption,
-    Watermark,
+    Column, ColumnKind, CreateTable, CreateView, Expr, Feature, Insert, Like, Merge, Name, PrimaryKey, Query,
+    TableOption, Watermark,
 };
 use crate::sql::parse::data_type::parse_data_type;
 use crate::sql::parse::tokens::is_any_word;
@@ -25,13 +25,35 @@ impl Lowering<'_> {
         let opens_query = after_paren.token == Token::LParen || is_any_word(after_paren, &["SELECT", "WITH", "VALUES"]);
         let has_columns = parser.peek_token_ref().token == Token::LParen && !opens_query;
         let columns = if has_columns { self.notes.parse_names(parser)? } else { Vec::new() };
-        let span = parser.upcoming_span();
-        if parser.eat("TABLE") {
-            let source = self.notes.parse_table_name(parser)?;
-            return Ok(Insert { table, columns, query: Query::all_of(self.with_options(source), span) });
+        let (query, query_span) = self.outermost_query(parser)?;
+        Ok(Insert { table, columns, query, query_span })
+    }
+
+    pub fn create_view(&mut self, parser: &mut Parser) -> Parsed<CreateView> {
+        parser.require("CREATE")?;
+        parser.eat("TEMPORARY");
+        parser.require("VIEW")?;
+        parser.eat("IF NOT EXISTS");
+        let name = self.notes.parse_table_name(parser)?.name;
+        if parser.peek_token_ref().token == Token::LParen {
+            self.notes.parse_names(parser)?;
         }
-        let query = parser.parse_query()?;
-        Ok(Insert { table, columns, query: self.query(*query)? })
+        let heading = parser.span_since(name.span);
+        comment(parser)?;
+        parser.require("AS")?;
+        let (query, query_span) = self.outermost_query(parser)?;
+        Ok(CreateView { name, heading, query, query_span })
+    }
+
+    fn outermost_query(&mut self, parser: &mut Parser) -> Parsed<(Query, Span)> {
+        let start = parser.upcoming_span();
+        let query = if parser.eat("TABLE") {
+            let source = self.notes.parse_table_name(parser)?;
+            Query::all_of(self.with_options(source), start)
+        } else {
+            self.query(*parser.parse_query()?)?
+        };
+        Ok((query, parser.span_since(start)))
     }
 
     pub fn create_table(&mut self, parser: &mut Parser) -> Parsed<CreateTable> {

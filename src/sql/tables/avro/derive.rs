@@ -84,7 +84,7 @@ impl<'a> Deriver<'a> {
             }
             let of = self.data_type(data_type, (record_name, name), not_null);
             let default = if of.takes_null() { FieldDefault::Null } else { FieldDefault::Absent };
-            fields.push(Field { name: name.to_owned(), aliases: Vec::new(), of, default });
+            fields.push(Field { name: name.to_owned(), aliases: Vec::new(), of, default, doc: None });
             self.path.0.pop();
         }
         self.records.push(Record::new(TypeName { full: record_name.to_owned(), aliases: IndexSet::new() }, fields));

@@ -8,6 +8,7 @@ pub mod json;
 pub mod option_fit;
 mod parse;
 pub mod path;
+pub mod readable;
 pub mod refusal;
 pub mod resolve;
 pub mod schema;

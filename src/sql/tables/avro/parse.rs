@@ -151,7 +151,8 @@ impl Parser {
         if json.get("default").is_some_and(|value| !can_be_default(value, &of)) {
             self.note(Flaw::WrongDefault(name.clone()));
         }
-        Field { name, aliases: strings(&json["aliases"]).map(str::to_owned).collect(), of, default }
+        let doc = json["doc"].as_str().map(str::to_owned);
+        Field { name, aliases: strings(&json["aliases"]).map(str::to_owned).collect(), of, default, doc }
     }
 
     fn symbols(&mut self, json: &Value, namespace: &str) -> Type {

@@ -91,6 +91,7 @@ pub struct Field {
     pub aliases: Vec<String>,
     pub of: Type,
     pub default: FieldDefault,
+    pub doc: Option<String>,
 }
 
 /// What a reader takes for a field that was not written.
