@@ -51,7 +51,7 @@ impl DesiredDeployment {
             return Vec::new();
         };
         let text = render_with(&views_alone, &settings, &self.environment, &self.pattern).text;
-        Views::read(&text).all().iter().map(|view| view.name.clone()).collect()
+        Views::read(&text).all().map(|(name, _)| name.clone()).collect()
     }
 
     /// By name, each with the value that counts here.

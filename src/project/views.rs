@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::render::{Rendered, Scope, render};
 use super::source::Source;
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::{Location, MAX_BYTES, SourceFile, Span};
-use crate::sql::views::{Insertion, Part, Views};
+use crate::sql::views::{Folding, Insertion, Part, Views};
 
 pub fn render_with_views(source: &Source, scope: &Scope) -> Rendered {
     let script = render(&source.files, scope);
@@ -19,13 +21,7 @@ pub fn render_with_views(source: &Source, scope: &Scope) -> Rendered {
 
     let mut folded = Rendered { errors: script.errors.clone(), ..Rendered::default() };
     folded.errors.extend(folding.findings.iter().map(|finding| script.map.place(finding).into_error()));
-    let unused = views.all().iter().map(|view| view.statement).filter(|statement| !folding.used.contains(statement));
-    let unused: Vec<Location> = unused.filter_map(|statement| of_views.map.locate(statement)).collect();
-    // Applications share a file of views, and each gives values only to the variables of those that it uses.
-    folded.errors.extend(of_views.errors.iter().filter(|error| !is_in_any(error, &unused)).cloned());
-    if folded.errors.is_empty() {
-        folded.errors.extend(views.findings.iter().map(|finding| of_views.map.place(finding).into_error()));
-    }
+    folded.errors.extend(errors_in_views(&of_views, &views, &folding));
 
     let mut done = 0;
     for Insertion { offset, parts } in &folding.insertions {
@@ -49,8 +45,23 @@ pub fn render_with_views(source: &Source, scope: &Scope) -> Rendered {
     folded
 }
 
-fn is_in_any(error: &Diagnostic, statements: &[Location]) -> bool {
-    error.location.as_ref().is_some_and(|at| statements.iter().any(|statement| statement.holds(at)))
+fn errors_in_views(of_views: &Rendered, views: &Views, folding: &Folding) -> Vec<Diagnostic> {
+    let is_in =
+        |error: &Diagnostic, statement: &Location| error.location.as_ref().is_some_and(|at| statement.holds(at));
+    let mut of_rendering = of_views.errors.clone();
+    let mut of_parsing = views.findings.iter().map(|finding| of_views.map.place(finding).into_error()).collect_vec();
+    for (_, span) in views.all().filter(|_| !of_views.errors.is_empty()) {
+        let Some(statement) = of_views.map.locate(span) else { continue };
+        if of_views.errors.iter().any(|error| is_in(error, &statement)) {
+            // What stands in for a missing value need not parse.
+            of_parsing.retain(|error| error.rule != Rule::Syntax || !is_in(error, &statement));
+        }
+        if !folding.used.contains(&span) {
+            // Applications share a file of views, and each gives values only to the variables of those that it uses.
+            of_rendering.retain(|error| !is_in(error, &statement));
+        }
+    }
+    [of_rendering, of_parsing].concat()
 }
 
 fn too_large(mut script: Rendered, file: &Arc<SourceFile>) -> Rendered {

@@ -63,6 +63,7 @@ impl Description<'_> {
             json!({ "name": path, "type": kind, "nullable": nullable, "doc": doc, "note": note })
         };
         json!({
+            "formatVersion": super::json::FORMAT_VERSION,
             "topic": self.topic,
             "environment": self.environment,
             "key": key,

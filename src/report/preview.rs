@@ -38,6 +38,7 @@ pub fn json(preview: &Preview) -> Value {
     let sink =
         |SinkRows { table, columns, rows }: &SinkRows| json!({ "table": table, "columns": columns, "rows": rows });
     json!({
+        "formatVersion": super::json::FORMAT_VERSION,
         "sinks": preview.sinks.iter().map(sink).collect_vec(),
         "diagnostics": super::json::diagnostics(&preview.errors),
     })

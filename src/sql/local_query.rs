@@ -32,13 +32,19 @@ pub fn local_query(sql: &str, setting: Setting) -> Result<LocalJob, Finding> {
             let mut causes = syntax.findings.iter().filter(|finding| finding.rule == Rule::Syntax);
             return Err(causes.rfind(|finding| finding.span.start >= start).cloned().unwrap_or(no_query));
         }
+        // First for its mistakes, with a sink that raises none, and then for its types, with a sink that takes any.
         syntax.unreadable_tables.insert(QUERY_RESULT.to_owned());
-        let mut analysis = analyse(&syntax, setting);
+        let mistakes = analyse(&syntax, setting).findings;
+        if let Some(mistake) = mistakes.iter().filter(is_error).find(|finding| finding.span.start >= start) {
+            return Err(mistake.clone());
+        }
+        syntax.unreadable_tables.remove(QUERY_RESULT);
+        let mut analysis = analyse(&syntax, Setting { generate_tables: true, ..setting });
         analysis.used.retain(|(role, _), _| *role == Role::Consume);
         require_known_columns(&analysis, setting)?;
         let Some(insert) = analysis.inserts.first() else {
             let unchecked = Finding::new(Rule::Syntax, syntax.inserts[0].query_span, "the query cannot be followed");
-            return Err(analysis.findings.iter().rfind(is_error).cloned().unwrap_or(unchecked));
+            return Err(syntax.findings.iter().chain(&mistakes).find(is_error).cloned().unwrap_or(unchecked));
         };
 
         let sources = analysis.used.iter();

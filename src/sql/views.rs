@@ -20,12 +20,16 @@ pub struct Views {
     /// A view reads only those before it.
     views: Vec<View>,
     positions: HashMap<String, usize>,
+    /// The statement of each view that does not parse, by its name.
+    unreadable: HashMap<String, Span>,
     pub findings: Vec<Finding>,
 }
 
-pub struct View {
-    pub name: String,
-    pub statement: Span,
+struct View {
+    name: String,
+    statement: Span,
+    /// Of the views and the tables that it reads.
+    names_read: Vec<String>,
     heading: Span,
     /// With the hints that follow its last token.
     query: Span,
@@ -61,8 +65,8 @@ impl Views {
     /// `sql` must have LF line ends.
     pub fn read(sql: &str) -> Self {
         stack::with_room_for(sql, || {
-            let ViewFile { views, statements, findings } = parse_views(sql);
-            let mut read = Self { findings, ..Self::default() };
+            let ViewFile { views, unreadable, statements, findings } = parse_views(sql);
+            let mut read = Self { unreadable, findings, ..Self::default() };
             for (position, CreateView { name, .. }) in views.iter().enumerate() {
                 if *read.positions.entry(name.text.clone()).or_insert(position) != position {
                     let twice =
@@ -82,8 +86,10 @@ impl Views {
         })
     }
 
-    pub fn all(&self) -> &[View] {
-        &self.views
+    /// The name and the statement of each, whether or not it parses.
+    pub fn all(&self) -> impl Iterator<Item = (&String, Span)> {
+        let unreadable = self.unreadable.iter().sorted().map(|(name, statement)| (name, *statement));
+        self.views.iter().map(|view| (&view.name, view.statement)).chain(unreadable)
     }
 
     fn add(&mut self, sql: &str, view: CreateView, statement: Span, mut directives: Vec<Span>) {
@@ -102,6 +108,7 @@ impl Views {
         let query = Span::new(view.query_span.start, end_of_statement(sql, view.query_span));
         directives.retain(|comment| !query.range().contains(&comment.start));
         self.views.push(View {
+            names_read: names_read_by(&view.query),
             name: view.name.text,
             statement,
             heading: view.heading,
@@ -131,6 +138,9 @@ impl Views {
             }
             for insert in &syntax.inserts {
                 let used = self.used_by(&insert.query);
+                let names = names_read_by(&insert.query);
+                let all_names = names.iter().chain(used.iter().flat_map(|view| &view.names_read));
+                folding.used.extend(all_names.filter_map(|name| self.unreadable.get(name)));
                 if !used.is_empty() {
                     folding.add(script, insert, &used);
                 }
@@ -197,6 +207,10 @@ impl Folding {
             self.insertions.push(Insertion { offset: end_of_statement(script, insert.query_span), parts });
         }
     }
+}
+
+fn names_read_by(query: &Query) -> Vec<String> {
+    usage::read_by(query).into_iter().map(|table| table.name.text.clone()).collect()
 }
 
 fn words(text: &str) -> Part {

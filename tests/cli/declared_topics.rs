@@ -97,7 +97,7 @@ fn what_may_lose_records_or_break_readers_needs_a_token_and_what_cannot_be_done_
     // The job needs a token of its own, and the topic waits for it.
     let waiting =
         project.run("apply --sandbox --auto-approve --env dev --app large_orders --format json").exits(1).json();
-    assert_eq!(waiting["topics"][0]["blocked"], false, "{waiting:#}");
+    assert_eq!(waiting["topics"][0]["waitingForApp"], "large_orders", "{waiting:#}");
     let reset = format!("dev: {{discardState: {}}}", waiting["deployments"][0]["token"].as_str().unwrap());
     project.edit("apps/large_orders/app.yaml", "dev: {}", &reset);
     project.record("apply --sandbox --auto-approve --env dev --app large_orders").exits(0);

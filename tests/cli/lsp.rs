@@ -45,22 +45,21 @@ fn findings_follow_unsaved_text_into_other_files_and_count_as_the_editor_does() 
     editor.type_in(LARGE_ORDERS, text);
     project.attach(
         "a BOM, CRLF and wide characters",
-        &editor.expect(LARGE_ORDERS, &["unknown-column", "operand-type"]).join("\n"),
+        &editor.expect(LARGE_ORDERS, &["unknown-column", "operand-type"]).concat(),
     );
     editor.close(LARGE_ORDERS);
     editor.expect(LARGE_ORDERS, &[]);
 
     editor.type_in(SHARED_TABLE, &with(&project, SHARED_TABLE, "merchant_id", "merchant"));
-    project
-        .attach("a user of a shared file", &editor.expect(REVENUE, &["unknown-column", "unknown-column"]).join("\n"));
+    project.attach("a user of a shared file", &editor.expect(REVENUE, &["unknown-column", "unknown-column"]).concat());
     editor.type_in(SHARED_TABLE, &project.read(SHARED_TABLE));
     editor.expect(REVENUE, &[]);
 
     editor.type_in(MANIFEST, &with(&project, MANIFEST, "size: S", "sise: S"));
-    project.attach("a manifest", &editor.expect(MANIFEST, &["unknown-key"]).join("\n"));
+    project.attach("a manifest", &editor.expect(MANIFEST, &["unknown-key"]).concat());
     editor.close(MANIFEST);
     editor.type_in("flinkform.yaml", &with(&project, "flinkform.yaml", "min_amount: 100", "minimum: 100"));
-    project.attach("the project's file", &editor.expect(LARGE_ORDERS, &["undefined-variable"]).join("\n"));
+    project.attach("the project's file", &editor.expect(LARGE_ORDERS, &["undefined-variable"]).concat());
     editor.close("flinkform.yaml");
     editor.expect(LARGE_ORDERS, &[]);
 
@@ -80,7 +79,7 @@ fn the_verdict_is_on_the_edited_line_until_that_is_committed() {
         (MANIFEST, "EUR", "USD"),
     ] {
         editor.type_in(path, &format!("\n{}", with(&project, path, from, to)));
-        project.attach(to, &editor.expect(path, &["resume"]).join("\n"));
+        project.attach(to, &editor.expect(path, &["resume"]).concat());
         editor.close(path);
     }
     editor.type_in(REVENUE, &format!("-- Only a comment.\n{}", project.read(REVENUE)));
@@ -116,7 +115,7 @@ fn hover_and_definition_know_columns_tables_views_and_variables() {
         let hover = editor.ask("hover", path, &marked);
         let definitions = editor.ask("definition", path, &marked);
         let shown = format!(
-            "{}\ndefined at {}",
+            "{}\ndefined at {}\n",
             hover["contents"]["value"].as_str().unwrap_or(""),
             editor.places(&definitions)
         );
@@ -148,7 +147,7 @@ fn completion_works_also_where_the_statement_does_not_parse() {
         let texts = others.iter().map(|item| item["textEdit"]["newText"].as_str().unwrap()).join(" ");
         let functions = if functions.iter().any(|item| item["label"] == "UPPER") { ", and the functions" } else { "" };
         assert!(!items.to_string().contains("hunter2"));
-        project.attach(&marked.replace(table, "… "), &format!("{texts}{functions}"));
+        project.attach(&marked.replace(table, "… "), &format!("{texts}{functions}\n"));
     }
     assert_snapshot!(project.transcript());
 }

@@ -124,7 +124,7 @@ impl<'a> Editor<'a> {
         }
         let found = self.diagnostics.get(&uri).into_iter().flatten();
         found
-            .map(|found| format!("«{}» {}", self.text_in(&uri, &found["range"]), found["message"].as_str().unwrap()))
+            .map(|found| format!("«{}» {}\n", self.text_in(&uri, &found["range"]), found["message"].as_str().unwrap()))
             .collect()
     }
 

@@ -30,7 +30,7 @@ end
 
 vim.cmd("filetype on")
 vim.cmd.edit("apps/merchant_revenue/job.sql")
-assert(vim.bo.fileformat == "dos")
+assert(vim.bo.fileformat == "dos", "the file has no CRLF")
 wait_for("the server", function()
   return #vim.lsp.get_clients({ bufnr = 0, name = "flinkform" }) == 1
 end)
@@ -40,7 +40,8 @@ wait_for("the finding", function()
   return finding("unknown-column")
 end)
 local typo = finding("unknown-column")
-assert(vim.api.nvim_buf_get_text(0, typo.lnum, typo.col, typo.end_lnum, typo.end_col, {})[1] == "amuont")
+local marked = vim.api.nvim_buf_get_text(0, typo.lnum, typo.col, typo.end_lnum, typo.end_col, {})[1]
+assert(marked == "amuont", marked)
 
 go_to("amuont")
 vim.lsp.buf.code_action({
@@ -58,7 +59,8 @@ replace("window_end;", "window_end, order_id;")
 wait_for("the verdict", function()
   return finding("resume")
 end)
-assert(finding("resume").lnum == vim.fn.line(".") - 1 and finding("resume").message:find("^incompatible"))
+local verdict = finding("resume")
+assert(verdict.lnum == vim.fn.line(".") - 1 and verdict.message:find("^incompatible"), vim.inspect(verdict))
 
 go_to("paid_at")
 assert(ask("hover").contents.value:find("event time"))

@@ -103,8 +103,13 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     if !remarks.is_empty() {
         page.gap().line(PLAIN, remarks.join("\n"));
     }
-    if !is_project || args.part.is_some() {
-        page.gap().put(BOLD, "Next: ").line(PLAIN, "flinkform apply --sandbox");
+    let next = match &args.part {
+        Some(Part::App { name, from: Some(_), .. }) => Some(format!("flinkform run --app {name}")),
+        None if is_project => None,
+        Some(_) | None => Some("flinkform apply --sandbox".to_owned()),
+    };
+    if let Some(next) = next {
+        page.gap().put(BOLD, "Next: ").line(PLAIN, next);
     }
     console::out(&page);
     Ok(Exit::Done)

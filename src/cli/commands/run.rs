@@ -93,7 +93,14 @@ fn input(context: &Context, args: &Args, tree: &dyn Tree, app: &DesiredApp) -> a
     for (table, path) in &args.given {
         let name = path.to_string_lossy();
         let file = read_limited(&context.path(path)).and_then(|bytes| decode(&name, bytes));
-        files.push((table.clone(), file.map_err(|error| Rejected(vec![error.diagnostic(&name)]))?));
+        files.push((
+            table.clone(),
+            file.map_err(|error| {
+                Rejected(vec![
+                    error.diagnostic(&name).hint("name a UTF-8 file of at most 1 MiB, from the project's folder"),
+                ])
+            })?,
+        ));
     }
     Ok(Input::Files(files))
 }

@@ -13,7 +13,7 @@ use super::lower::Lowering;
 use super::normalise::{self, Normaliser, ReadStatement};
 use super::platform_rules::refused_options;
 use super::statement::{Names, parse_statement};
-use super::tokens::{bare_word, is_any_word, is_reserved, is_word, span_of, starts_with};
+use super::tokens::{bare_word, created_name, is_reserved, is_word, span_of, starts_with};
 use super::words::Parsed;
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
@@ -238,11 +238,7 @@ impl<'a> ScriptParser<'a> {
     }
 
     fn note_unreadable(&mut self, tokens: &[TokenWithSpan]) {
-        let mut after = tokens.iter().skip_while(|token| !is_any_word(token, &["TABLE", "VIEW"])).skip(1);
-        let name = after.find(|token| !is_any_word(token, &["IF", "NOT", "EXISTS"]));
-        if let Some(Token::Word(name)) = name.map(|token| &token.token) {
-            self.syntax.unreadable_tables.insert(name.value.clone());
-        }
+        self.syntax.unreadable_tables.extend(created_name(tokens).map(str::to_owned));
     }
 
     fn check_statement_sets(&mut self) {

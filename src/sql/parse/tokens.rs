@@ -74,3 +74,12 @@ pub fn closing_paren(tokens: &[TokenWithSpan], open: usize) -> Option<usize> {
     }
     None
 }
+
+/// The name of the table or the view that a statement creates, whether or not it parses.
+pub fn created_name(tokens: &[TokenWithSpan]) -> Option<&str> {
+    let mut after = tokens.iter().skip_while(|token| !is_any_word(token, &["TABLE", "VIEW"])).skip(1);
+    match &after.find(|token| !is_any_word(token, &["IF", "NOT", "EXISTS"]))?.token {
+        Token::Word(name) => Some(&name.value),
+        _ => None,
+    }
+}

@@ -1,10 +1,12 @@
 //! Reads a file of `CREATE TEMPORARY VIEW` statements.
 
+use std::collections::HashMap;
+
 use sqlparser::tokenizer::Token;
 
 use super::lexer::lex;
 use super::statement::parse_statement;
-use super::tokens::{is_word, span_of};
+use super::tokens::{created_name, is_word, span_of};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::sql::Finding;
@@ -13,6 +15,8 @@ use crate::sql::ast::CreateView;
 #[derive(Default)]
 pub struct ViewFile {
     pub views: Vec<CreateView>,
+    /// The statement of each view that does not parse, by its name.
+    pub unreadable: HashMap<String, Span>,
     pub statements: Vec<Span>,
     pub findings: Vec<Finding>,
 }
@@ -26,12 +30,16 @@ pub fn parse_views(sql: &str) -> ViewFile {
     };
     for tokens in lexed.tokens.split(|token| token.token == Token::SemiColon) {
         let (Some(first), Some(last)) = (tokens.first(), tokens.last()) else { continue };
-        file.statements.push(span_of(first).to(span_of(last)));
+        let statement = span_of(first).to(span_of(last));
+        file.statements.push(statement);
         if is_word(first, "CREATE") && tokens.iter().take(5).any(|token| is_word(token, "VIEW")) {
             let parsed = parse_statement(sql, &lexed, tokens, &mut file.findings, |lowering, parser| {
                 lowering.create_view(parser)
             });
-            file.views.extend(parsed.map(|(view, _)| view));
+            match parsed {
+                Some((view, _)) => file.views.push(view),
+                None => file.unreadable.extend(created_name(tokens).map(|name| (name.to_owned(), statement))),
+            }
         } else {
             let message = "a file under `views` holds only CREATE TEMPORARY VIEW statements";
             let finding = Finding::new(Rule::ForbiddenStatement, span_of(first), message);

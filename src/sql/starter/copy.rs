@@ -106,7 +106,7 @@ fn insert(source: &TopicTable, sink: &TopicTable, fillings: &[(&Field, Filling)]
             }
             Filling::Null => format!("  CAST(NULL AS {}) AS {name}{comma} -- to fill in\n", column.data_type.kind),
             Filling::Constant(value) => {
-                format!("  {} AS {name}{comma} -- to fill in\n", literal(value, &column.data_type))
+                format!("  {} AS {name}{comma} -- to fill in\n", literal(value, &column.data_type.kind))
             }
         };
     }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::sql::quote_string;
 use crate::sql::tables::avro::schema::{Schema, Type, Unit};
-use crate::sql::types::{DataType, Kind};
+use crate::sql::types::Kind;
 
 /// 2026-03-01 10:00:00 UTC.
 const MOMENT_IN_SECONDS: i64 = 1_772_359_200;
@@ -76,21 +76,28 @@ fn text(name: &str, number: usize) -> String {
 }
 
 /// A [`sample`] as SQL.
-pub fn literal(value: &Value, data_type: &DataType) -> String {
-    let kind = &data_type.kind;
-    let untyped = match (value, kind) {
+pub fn literal(value: &Value, kind: &Kind) -> String {
+    // One CAST for all of it, since Flink fails on a ROW with a CAST of its own inside an ARRAY.
+    format!("CAST({} AS {kind})", untyped(value, kind))
+}
+
+fn untyped(value: &Value, kind: &Kind) -> String {
+    match (value, kind) {
         (Value::Array(items), Kind::Array(element)) => {
-            format!("ARRAY[{}]", items.iter().map(|item| literal(item, element)).format(", "))
+            format!("ARRAY[{}]", items.iter().map(|item| untyped(item, &element.kind)).format(", "))
         }
         (Value::Object(members), Kind::Map(_, of)) => {
-            let entries = members.iter().map(|(key, member)| format!("{}, {}", quote_string(key), literal(member, of)));
+            let entries =
+                members.iter().map(|(key, member)| format!("{}, {}", quote_string(key), untyped(member, &of.kind)));
             format!("MAP[{}]", entries.format(", "))
         }
         (Value::Object(members), Kind::Row(fields)) => {
-            format!("ROW({})", fields.iter().map(|field| literal(&members[&field.name], &field.data_type)).format(", "))
+            format!(
+                "ROW({})",
+                fields.iter().map(|field| untyped(&members[&field.name], &field.data_type.kind)).format(", ")
+            )
         }
         (Value::String(text), _) => quote_string(text),
         (other, _) => other.to_string(),
-    };
-    format!("CAST({untyped} AS {kind})")
+    }
 }
