@@ -1,6 +1,7 @@
 //! Folds views into the INSERTs that use them, as WITH clauses, since the platform accepts no view.
 //!
-//! Invariant: a script that uses no view is left as it is.
+//! Invariant: a script that uses no view is left as it is. The words that are added never change, or an upgrade would
+//! restart jobs.
 
 use std::collections::{BTreeSet, HashMap};
 

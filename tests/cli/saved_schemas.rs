@@ -130,12 +130,12 @@ fn import_writes_the_placeholder_where_the_project_has_saved_that_schema() {
     project.variables = platform.variables.clone();
     project.record("import").exits(0);
     project.record("plan --detailed-exitcode").exits(0);
-    assert!(project.read("apps/paid_orders/job.sql").contains(r#""name":"PaidOrder""#));
+    assert!(project.read("tables/paid_orders.sql").contains(r#""name":"PaidOrder""#));
 
     project.record("pull-schemas").exits(0);
     project.record("import --force").exits(0);
     project.record("plan --detailed-exitcode").exits(0);
-    assert!(project.read("apps/paid_orders/job.sql").contains("= '${schema:paid-orders}'"));
+    assert!(project.read("tables/paid_orders.sql").contains("= '${schema:paid-orders}'"));
     assert!(project.read("apps/merchant_revenue/job.dev.sql").contains("= '${schema:merchant-revenue}'"));
     // In prod the job has another schema than its topic.
     assert!(project.read(REVENUE_JOB).contains("It''s a count"));

@@ -67,7 +67,7 @@ pub async fn import(
     let texts = scripts.iter().flat_map(|(found, scripts)| {
         scripts.files.iter().map(|(_, text)| (found.application.fields.short_name.as_str(), text.as_str()))
     });
-    let shared_tables = SharedTables::among(texts, tree);
+    let shared_tables = SharedTables::among(texts, tree, existing);
     import.files.extend(shared_tables.new_files.iter().cloned());
     for (found, scripts) in &scripts {
         import.files.extend(application_files(found, scripts, &fleet, &shared_tables, existing)?);

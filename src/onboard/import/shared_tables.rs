@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::project::Tree;
 use crate::project::tree::file_name;
+use crate::project::{Project, Tree};
 use crate::sql::regions::{RegionKind, regions};
 
 const FOLDER: &str = "tables";
@@ -35,20 +35,28 @@ pub enum Stretch<'a> {
 
 impl SharedTables {
     /// Each script comes with the short name of its application.
-    pub fn among<'a>(scripts: impl Iterator<Item = (&'a str, &'a str)>, tree: &dyn Tree) -> Self {
-        let mut shared = Self::default();
-        let mut taken = BTreeSet::new();
-        for path in tree.list(FOLDER).unwrap_or_default() {
-            taken.insert(file_name(&path).to_lowercase());
-            if let Ok(file) = tree.read(&path) {
-                shared.paths.insert(likeness(&file.text), path);
-            }
-        }
+    pub fn among<'a>(
+        scripts: impl Iterator<Item = (&'a str, &'a str)>,
+        tree: &dyn Tree,
+        existing: Option<&Project>,
+    ) -> Self {
+        let mut imported = BTreeSet::new();
         let mut users: IndexMap<String, (&str, BTreeSet<&str>)> = IndexMap::new();
         for (app, script) in scripts {
+            imported.insert(app);
             for statement in statements(script) {
                 users.entry(likeness(statement)).or_insert((statement, BTreeSet::new())).1.insert(app);
             }
+        }
+        let replaceable = files_only_of(&imported, existing);
+        let mut shared = Self::default();
+        let mut taken = BTreeSet::new();
+        for path in tree.list(FOLDER).unwrap_or_default() {
+            let likeness = tree.read(&path).map(|file| likeness(&file.text)).ok().filter(|own| users.contains_key(own));
+            if likeness.is_some() || !replaceable.contains(path.as_str()) {
+                taken.insert(file_name(&path).to_lowercase());
+            }
+            shared.paths.extend(likeness.map(|likeness| (likeness, path)));
         }
         for (likeness, (statement, apps)) in users {
             if apps.len() > 1
@@ -79,6 +87,16 @@ impl SharedTables {
         }
         stretches
     }
+}
+
+/// The files that these applications use, and no others. They go with the applications' own when those are overwritten.
+fn files_only_of<'a>(apps: &BTreeSet<&str>, project: Option<&'a Project>) -> BTreeSet<&'a str> {
+    let (mut theirs, mut of_others) = (BTreeSet::new(), BTreeSet::new());
+    for app in project.iter().flat_map(|project| &project.apps) {
+        let paths = app.sources.values().flat_map(|source| source.views_and_files()).map(|file| file.path.as_str());
+        if apps.contains(app.short_name()) { theirs.extend(paths) } else { of_others.extend(paths) }
+    }
+    &theirs - &of_others
 }
 
 /// Each with its semicolon, and the comments before it.

@@ -89,8 +89,9 @@ fn the_commands_in_the_manual_parse() {
     let lines = in_blocks.filter_map(|line| line.split(['#', '>', '|']).next()).collect_vec();
     assert!(lines.len() > 30);
     for line in lines {
-        crate::cli::Cli::command()
-            .try_get_matches_from(line.split_whitespace())
-            .unwrap_or_else(|error| panic!("{line}: {error}"));
+        let outside_and_inside_quotes = line.split('\'').enumerate();
+        let words = outside_and_inside_quotes
+            .flat_map(|(at, text)| if at % 2 == 0 { text.split_whitespace().collect() } else { vec![text] });
+        crate::cli::Cli::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{line}: {error}"));
     }
 }
