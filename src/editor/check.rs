@@ -32,6 +32,11 @@ impl Check {
 
         let desired = project::resolve_app(project, &app, &project.known_topics);
         let mut findings: Vec<Diagnostic> = desired.diagnostics().cloned().collect();
+        findings.extend(
+            project::unchecked_columns(project, &desired.deployments)
+                .into_iter()
+                .filter(|found| found.location.is_some()),
+        );
         findings.extend(suite::mistakes_of_app(tree, project, &desired, &Selection::default()));
         let verdicts =
             head.as_ref().map(|head| verdict::against(&head.baseline, project, &desired)).unwrap_or_default();

@@ -14,7 +14,7 @@ use crate::base::text::shorten;
 use crate::project::{DesiredDeployment, Mentions};
 use crate::report::page::clean;
 use crate::sql::naming::table_name;
-use crate::sql::types::Field;
+use crate::sql::types::{self, Field};
 use crate::sql::{Subject, name_in_code, quote_name, vocabulary};
 
 /// Stands for the name that is being typed. Where it resolves to nothing, the analyser says what would.
@@ -34,13 +34,19 @@ impl Choice {
         Self { text: label.clone(), label, kind, detail: None }
     }
 
+    fn column(column: Field) -> Self {
+        let detail = column.data_type.kind.is_known().then(|| column.data_type.to_string());
+        Self { detail, ..Self::name(&column.name, Kind::Field, String::new()) }
+    }
+
     fn name(name: &str, kind: Kind, detail: String) -> Self {
         Self { label: name.to_owned(), text: name_in_code(name), kind, detail: Some(detail) }
     }
 }
 
 pub fn at(cursor: &Cursor, buffers: &Buffers) -> Vec<CompletionItem> {
-    let expected = expectation::at(&cursor.file.text, cursor.offset).filter(|_| !cursor.is_in_manifest());
+    let expectation_at = if cursor.is_in_manifest() { expectation::in_manifest } else { expectation::at };
+    let expected = expectation_at(&cursor.file.text, cursor.offset);
     let Some((expectation, replaced)) = expected else { return Vec::new() };
     let range = buffers.range(&cursor.file.at(replaced));
     let is_quoted = cursor.file.text[replaced.range()].starts_with('`');
@@ -83,10 +89,17 @@ fn choices(cursor: &Cursor, expectation: Expectation, replaced: Span) -> Vec<Cho
             vocabulary::option_values(&key).into_iter().map(|value| Choice::plain(value, Kind::EnumMember)).collect()
         }
         Expectation::Table => job.map(|job| tables(cursor, job, replaced)).unwrap_or_default(),
+        Expectation::Sink => {
+            let mut tables = job.map(|job| tables(cursor, job, replaced)).unwrap_or_default();
+            tables.retain(|table| table.kind == Kind::Class);
+            tables
+        }
+        Expectation::ColumnOfSink(sink) => {
+            job.into_iter().flat_map(|job| columns_of(cursor, job, replaced, &[&sink])).map(Choice::column).collect()
+        }
         Expectation::Value { qualifier } => {
             let columns = job.map(|job| columns(cursor, job, replaced, qualifier.as_deref())).unwrap_or_default();
-            let columns =
-                columns.iter().map(|column| Choice::name(&column.name, Kind::Field, column.data_type.to_string()));
+            let columns = columns.into_iter().filter(|column| column.name != PLACEHOLDER).map(Choice::column);
             let functions = if qualifier.is_none() { vocabulary::functions() } else { Vec::new() };
             let function = |(name, usage)| Choice { detail: Some(usage), ..Choice::plain(name, Kind::Function) };
             columns.chain(functions.into_iter().map(function)).collect()
@@ -96,10 +109,11 @@ fn choices(cursor: &Cursor, expectation: Expectation, replaced: Span) -> Vec<Cho
 
 fn tables(cursor: &Cursor, job: &DesiredDeployment, replaced: Span) -> Vec<Choice> {
     let table = |name: &str, detail: &str| Choice::name(name, Kind::Class, detail.to_owned());
+    let query = |name: &str, detail: &str| Choice::name(name, Kind::Struct, detail.to_owned());
     let mut tables = Vec::new();
     for (name, word, bracket) in statement_around(&cursor.file.text, replaced).iter().tuple_windows() {
         if name.is_name() && word.is("AS") && bracket.is("(") {
-            tables.push(table(name.text, "WITH clause"));
+            tables.push(query(name.text, "WITH clause"));
         }
     }
     for (_, subject) in mentions_with(cursor, job, replaced, PLACEHOLDER, None).all {
@@ -109,9 +123,9 @@ fn tables(cursor: &Cursor, job: &DesiredDeployment, replaced: Span) -> Vec<Choic
             tables.push(table(&facts.name, facts.topic.as_deref().unwrap_or("table")));
         }
     }
-    let views = job.view_names(cursor.project);
+    let views = &job.view_names;
     tables.retain(|choice| !views.contains(&choice.label));
-    tables.extend(views.iter().map(|view| table(view, "view")));
+    tables.extend(views.iter().map(|view| query(view, "view")));
     if job.generate_tables() {
         let topics = cursor.project.known_topics[&job.environment].catalog.topics().keys();
         tables.extend(topics.map(|topic| table(&table_name(topic), topic)));
@@ -132,13 +146,31 @@ fn columns(cursor: &Cursor, job: &DesiredDeployment, replaced: Span, qualifier: 
         }
     }
 
+    if statement.iter().take(3).any(|piece| piece.is("TABLE")) && statement[0].is("CREATE") {
+        return declared_so_far(&statement);
+    }
     // The statement does not parse, so each table that it names is asked by itself.
     let known = tables(cursor, job, replaced);
     let named = tables_read(&statement, qualifier).filter(|name| known.iter().any(|table| table.label == *name));
-    let probes = named
-        .unique()
-        .take(MAX_PROBED_TABLES)
-        .map(|name| format!("; INSERT INTO {PLACEHOLDER} SELECT * FROM {}", quote_name(name)));
+    columns_of(cursor, job, replaced, &named.unique().take(MAX_PROBED_TABLES).collect_vec())
+}
+
+/// In a CREATE TABLE, each name that opens an element. Its type is not worked out.
+fn declared_so_far(statement: &[Piece]) -> Vec<Field> {
+    let mut columns = Vec::new();
+    let mut depth = 0;
+    for (mark, name) in statement.iter().tuple_windows() {
+        depth += i32::from(mark.is("(") || mark.is("<")) - i32::from(mark.is(")") || mark.is(">"));
+        let is_keyword = ["WATERMARK", "PRIMARY", "CONSTRAINT"].iter().any(|word| name.is(word));
+        if depth == 1 && (mark.is("(") || mark.is(",")) && name.is_name() && !is_keyword {
+            columns.push(Field { name: name.text.to_owned(), data_type: types::Kind::Unknown.nullable() });
+        }
+    }
+    columns
+}
+
+fn columns_of(cursor: &Cursor, job: &DesiredDeployment, replaced: Span, tables: &[&str]) -> Vec<Field> {
+    let probes = tables.iter().map(|name| format!("; INSERT INTO {PLACEHOLDER} SELECT * FROM {}", quote_name(name)));
     let probe = SourceFile::new(PLACEHOLDER, &probes.collect::<String>());
     let mut columns = Vec::new();
     for (at, subject) in mentions_with(cursor, job, replaced, PLACEHOLDER, Some(probe)).all {
@@ -154,9 +186,9 @@ fn columns(cursor: &Cursor, job: &DesiredDeployment, replaced: Span, qualifier: 
 /// The names that may be tables that the statement reads. With a `qualifier`, those that it may stand for.
 fn tables_read<'a>(statement: &'a [Piece], qualifier: Option<&'a str>) -> impl Iterator<Item = &'a str> {
     let is_read = move |position: &usize| {
-        let is_sink = statement[..*position].last().is_some_and(|before| before.is("INTO"));
+        let is_written = statement[..*position].last().is_some_and(|before| before.is("INTO") || before.is("VIEW"));
         let mut itself_and_alias = statement[*position..].iter().filter(|piece| !piece.is("AS")).take(2);
-        !is_sink && qualifier.is_none_or(|qualifier| itself_and_alias.any(|piece| piece.text == qualifier))
+        !is_written && qualifier.is_none_or(|qualifier| itself_and_alias.any(|piece| piece.text == qualifier))
     };
     statement.iter().positions(Piece::is_name).filter(is_read).map(|position| statement[position].text)
 }

@@ -11,8 +11,12 @@ use crate::sql::regions::{RegionKind, regions};
 static CODE_PIECE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+|\S").expect("the pattern is constant"));
 static OPEN_VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?:^|[^$])\$\{\s*(topic:|schema:)?([\w.-]*)$").expect("the pattern is constant"));
+static TOPIC_IN_LIST: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\b(?:consume|produce):\s*(?:\[(?:[\w.-]+,|\s)*|(?:- [\w.-]+\s+)*- )([\w.-]*)$")
+        .expect("the pattern is constant")
+});
 
-const BEFORE_A_TABLE: [&str; 5] = ["FROM", "JOIN", "INTO", "TABLE", "LIKE"];
+const BEFORE_A_TABLE: [&str; 4] = ["FROM", "JOIN", "TABLE", "LIKE"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Expectation {
@@ -24,6 +28,9 @@ pub enum Expectation {
         key: String,
     },
     Table,
+    Sink,
+    /// In the list after an INSERT's table.
+    ColumnOfSink(String),
     /// A column or a function, or only a column after the `qualifier` and its point.
     Value {
         qualifier: Option<String>,
@@ -87,6 +94,10 @@ pub fn at(sql: &str, offset: usize) -> Option<(Expectation, Span)> {
         None => Span::new(offset, end),
     };
     let expectation = match statement {
+        [.., into] if into.is("INTO") => Expectation::Sink,
+        [_, into, sink, bracket, listed @ ..] if into.is("INTO") && bracket.is("(") && is_list_of_names(listed) => {
+            Expectation::ColumnOfSink(sink.text.to_owned())
+        }
         [.., qualifier, point] if point.is(".") => Expectation::Value { qualifier: Some(qualifier.text.to_owned()) },
         // As in `EXTRACT(HOUR FROM`, `IS DISTINCT FROM` and `name LIKE`.
         [.., bracket, _, from] if from.is("FROM") && bracket.is("(") => Expectation::Value { qualifier: None },
@@ -96,6 +107,16 @@ pub fn at(sql: &str, offset: usize) -> Option<(Expectation, Span)> {
         _ => Expectation::Value { qualifier: None },
     };
     Some((expectation, replaced))
+}
+
+/// The schemas of the YAML language server know the keys, and nothing of the project's topics.
+pub fn in_manifest(yaml: &str, offset: usize) -> Option<(Expectation, Span)> {
+    let typed = TOPIC_IN_LIST.captures(&yaml[..offset])?[1].len();
+    Some((Expectation::Topic, Span::new(offset - typed, offset)))
+}
+
+fn is_list_of_names(pieces: &[&Piece]) -> bool {
+    pieces.chunks(2).all(|pair| matches!(pair, [name, comma] if name.is_name() && comma.is(",")))
 }
 
 /// Whether the text that ends with `piece` ends inside it.
@@ -164,6 +185,8 @@ mod tests {
             ("SELECT é.| FROM t é", value(Some("é")), ""),
             ("SELECT `o`.`ke|y`, 1", value(Some("o")), "`key`"),
             ("SELECT 1 from /* c */ or|", Some(Expectation::Table), "or"),
+            ("INSERT INTO t (a, |) SELECT", Some(Expectation::ColumnOfSink("t".to_owned())), ""),
+            ("INSERT INTO t (SELECT a, |)", value(None), ""),
             ("SELECT EXTRACT(HOUR FROM |", value(None), ""),
             ("SELECT 1 WHERE a > ${mi|", Some(Expectation::Variable), "mi"),
             ("WITH ('topic' = '${topic:large-|orders}')", Some(Expectation::Topic), "large-orders"),

@@ -32,7 +32,12 @@ pub fn against(head: &Baseline, project: &Project, now: &DesiredApp) -> Vec<Verd
         let Some(old) = earlier.deployments.iter().find(|old| old.environment == new.environment) else { continue };
         let is_edited = old.script.hash != new.script.hash || old.generate_tables() != new.generate_tables();
         let has_state = old.manifest().state != RunState::Undeployed;
-        if !is_edited || !has_state || !old.is_whole || !new.is_whole || has_errors(&new.diagnostics) {
+        if !is_edited
+            || !has_state
+            || !old.is_whole
+            || !new.is_whole
+            || has_errors(new.diagnostics.iter().chain(&new.app.diagnostics))
+        {
             continue;
         }
         let [old_catalog, catalog] =

@@ -7,11 +7,12 @@ use serde_json::Value;
 use super::scaffold::{self, Files, NewApp};
 use super::topic_files::{NewTopic, record_name, usual_settings};
 use crate::base::diagnostic::{Diagnostic, Rejected, has_errors};
-use crate::base::text::quoted_list;
+use crate::base::text::{nearest, quoted_list};
 use crate::local::flink::as_yaml;
 use crate::project::topics::{ContentType, KeyAndValue};
 use crate::project::{Project, Selection, TEST_SUFFIX};
 use crate::reconcile::pipeline::Workspace;
+use crate::sql::naming::table_name;
 use crate::sql::starter::{CopyJob, Reading, TopicTable, copy};
 use crate::sql::types::Kind;
 use crate::sql::{Role, TopicSchema};
@@ -25,7 +26,7 @@ pub struct Started {
 
 /// The project knows `from`. A `to` that it does not know is declared.
 pub fn application(workspace: &Workspace, app: NewApp, from: &str, to: &str) -> anyhow::Result<Started> {
-    if crate::sql::naming::table_name(from) == crate::sql::naming::table_name(to) {
+    if table_name(from) == table_name(to) {
         bail!("a job that writes the topic that it reads would never end; name another with `--to`");
     }
     let mut project = workspace.load()?;
@@ -33,6 +34,16 @@ pub fn application(workspace: &Workspace, app: NewApp, from: &str, to: &str) -> 
     if environments_with(&project, &[to]).is_empty() {
         files = new_topic(&project, &app, from, to)?;
         remarks.push(format!("`{to}` is a new topic, with the fields of `{from}`."));
+        let known = project.known_topics.values().flat_map(|known| known.catalog.topics().keys()).map(String::as_str);
+        match nearest(to, known.filter(|topic| *topic != from)) {
+            Some(meant) if table_name(meant) == table_name(to) => {
+                bail!(
+                    "there is no topic `{to}`, and a new one would have the table of `{meant}`; did you mean that one?"
+                )
+            }
+            Some(meant) => remarks.push(format!("If you meant `{meant}`, delete these files and name that.")),
+            None => {}
+        }
         project = workspace.once_committed(&files).load()?;
     }
     let environments = environments_with(&project, &[from, to]);
@@ -47,6 +58,7 @@ pub fn application(workspace: &Workspace, app: NewApp, from: &str, to: &str) -> 
     let sink = TopicTable::new(catalog, to, Role::Produce, Reading::AsUpserts)?;
     let reading = if sink.is_upsert() { Reading::AsUpserts } else { Reading::AsEvents };
     let source = TopicTable::new(catalog, from, Role::Consume, reading)?;
+    let sink = sink.taking_bytes_of(&source, &catalog.topics()[to]);
     let job = copy(&source, &sink);
     if !job.unfilled.is_empty() {
         remarks.push(format!("`{from}` has nothing for {}: fill that in, in job.sql.", quoted_list(&job.unfilled)));

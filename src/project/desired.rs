@@ -49,6 +49,8 @@ pub struct DesiredDeployment {
     pub script: Arc<Script>,
     pub map: SourceMap,
     pub(super) folded_views: Vec<String>,
+    /// Used or not.
+    pub view_names: Vec<String>,
     /// No file, no variable's value and no `startFrom` is missing from the script.
     pub is_whole: bool,
     pub pattern: TopicPattern,
@@ -334,6 +336,7 @@ impl Resolver<'_> {
             script: Arc::clone(&script),
             map: rendered.map,
             folded_views: rendered.folded_views,
+            view_names: rendered.view_names,
             is_whole,
             pattern: pattern.clone(),
             needs: Vec::new(),
@@ -352,9 +355,10 @@ impl Resolver<'_> {
         for finding in &findings {
             deployment.report(self.project, finding);
         }
+        suggest_views(&deployment.view_names, &mut deployment.diagnostics);
         explain_schemas_that_lag(self.project, &known_topics.catalog, &mut deployment);
         if policy.denies(Rule::UncheckedColumns) {
-            deployment.breaches.extend(unchecked_in([&*script]).into_iter().map(Diagnostic::denied));
+            deployment.breaches.extend(unchecked_in(&script).into_iter().map(Diagnostic::denied));
         }
         if let Some(refusal) = refusal_of_start {
             deployment.is_whole = false;
@@ -385,6 +389,16 @@ impl Resolver<'_> {
         );
         let slot = Arc::clone(self.scripts.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default());
         Arc::clone(slot.get_or_init(|| Arc::new(sql::check(sql, setting))))
+    }
+}
+
+/// The analyser sees only the views that are in use.
+fn suggest_views(views: &[String], diagnostics: &mut [Diagnostic]) {
+    for found in diagnostics.iter_mut().filter(|found| found.rule == Rule::UnknownTable) {
+        let typed = found.location.as_ref().map_or("", |at| at.file.text[at.span.range()].trim_matches('`'));
+        if let Some(meant) = text::nearest(typed, views.iter().map(String::as_str)).filter(|meant| *meant != typed) {
+            found.hint = Some(format!("did you mean `{meant}`?"));
+        }
     }
 }
 

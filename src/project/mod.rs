@@ -31,6 +31,7 @@ mod tests;
 pub mod topics;
 pub mod tree;
 mod unchecked;
+mod unknown_tables;
 mod views;
 pub mod yaml;
 
@@ -52,7 +53,7 @@ pub use self::probe::Mentions;
 pub use self::saved_schema::saved_schema;
 pub use self::secrets::remember_secrets_at;
 pub use self::selection::Selection;
-pub use self::source::Origin;
+pub use self::source::{Origin, Source, unpinned_path};
 pub use self::source_reader::SourceReader;
 pub use self::tree::Tree;
-pub use self::unchecked::unchecked_columns;
+pub use self::unknown_tables::unchecked_columns;

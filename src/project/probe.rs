@@ -9,7 +9,6 @@ use super::script::{render_with, settings};
 use super::source::{Origin, Source};
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Location, SourceFile};
-use crate::sql::views::Views;
 use crate::sql::{self, Subject};
 
 pub struct Variable {
@@ -42,16 +41,6 @@ impl DesiredDeployment {
         let placed =
             found.into_iter().filter_map(|mention| Some((rendered.map.locate(mention.span)?, mention.subject)));
         Mentions { all: placed.collect(), map: rendered.map }
-    }
-
-    /// Used or not.
-    pub fn view_names(&self, project: &Project) -> Vec<String> {
-        let views_alone = Source { files: self.source().views.clone(), views: Vec::new(), ..self.source().clone() };
-        let Some(settings) = settings(project, &self.app, &views_alone.origin, &self.environment) else {
-            return Vec::new();
-        };
-        let text = render_with(&views_alone, &settings, &self.environment, &self.pattern).text;
-        Views::read(&text).all().map(|(name, _)| name.clone()).collect()
     }
 
     /// By name, each with the value that counts here.

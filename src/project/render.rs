@@ -109,6 +109,7 @@ pub struct Rendered {
     pub values: BTreeMap<String, String>,
     /// Each stretch of text that views have added, in order.
     pub folded_views: Vec<String>,
+    pub view_names: Vec<String>,
 }
 
 impl Rendered {

@@ -3,8 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use itertools::Itertools;
-
 use super::history::History;
 use super::manifest::{AppManifest, DeploymentManifest};
 use super::revisions::{PastApp, Pin, Revisions};
@@ -132,30 +130,47 @@ impl<'a> SourceReader<'a> {
             return Ok(Source { origin: Origin::NotPromoted(pin), ..Source::default() });
         };
         let shelf = Shelf { tree: &*tree, pin: Some(&pin) };
-        let read = |name: &String| {
-            self.file(shelf, &past.folder, name).map_err(|error| shelf.unreadable(&error, &past.folder, name))
-        };
-        let listed =
-            |list| subject.names_at(&past, list).iter().filter(|name| !name.is_empty()).map(read).try_collect();
-        let (files, views) = (listed(FileList::Sql)?, listed(FileList::Views)?);
+        let files = self.listed_then(subject, shelf, &past, FileList::Sql)?;
+        let views = self.listed_then(subject, shelf, &past, FileList::Views)?;
         Ok(Source { files, views, origin: Origin::AllAt(pin, past) })
     }
 
     fn present(&self, subject: Subject) -> Result<Source, Vec<Diagnostic>> {
-        self.source(subject, Shelf { tree: self.tree, pin: None }, Origin::Present)
+        let (shelf, mut errors) = (Shelf { tree: self.tree, pin: None }, Vec::new());
+        let [files, views] =
+            [FileList::Sql, FileList::Views].map(|list| self.listed(subject, shelf, list, &mut errors));
+        if errors.is_empty() { Ok(Source { files, views, origin: Origin::Present }) } else { Err(errors) }
     }
 
     fn files_at(&self, subject: Subject, revision: &str) -> Result<Source, Vec<Diagnostic>> {
         let (pin, tree) =
             self.revisions.open(revision).map_err(|error| vec![error.at(subject.place_of("sqlRevision"))])?;
-        self.source(subject, Shelf { tree: &*tree, pin: Some(&pin) }, Origin::FilesAt(pin.clone()))
+        let shelf = Shelf { tree: &*tree, pin: Some(&pin) };
+        let mut source = Source { origin: Origin::FilesAt(pin.clone()), ..Source::default() };
+        let mut errors = Vec::new();
+        source.files = self.listed(subject, shelf, FileList::Sql, &mut errors);
+        // The SQL was written for the views that the application had then, whatever it lists now.
+        source.views = match self.revisions.app(&pin, &subject.manifest.short_name, &subject.document.file.path) {
+            Ok(Some(past)) => self
+                .listed_then(subject, shelf, &past, FileList::Views)
+                .map_err(|error| vec![error.at(subject.place_of("sqlRevision"))])?,
+            Ok(None) | Err(_) => self.listed(subject, shelf, FileList::Views, &mut errors),
+        };
+        if errors.is_empty() { Ok(source) } else { Err(errors) }
     }
 
-    fn source(&self, subject: Subject, shelf: Shelf, origin: Origin) -> Result<Source, Vec<Diagnostic>> {
-        let mut errors = Vec::new();
-        let [files, views] =
-            [FileList::Sql, FileList::Views].map(|list| self.listed(subject, shelf, list, &mut errors));
-        if errors.is_empty() { Ok(Source { files, views, origin }) } else { Err(errors) }
+    /// The files that the manifest named at the pinned revision.
+    fn listed_then(
+        &self,
+        subject: Subject,
+        shelf: Shelf,
+        past: &PastApp,
+        list: FileList,
+    ) -> Result<Vec<Arc<SourceFile>>, Diagnostic> {
+        let read = |name: &String| {
+            self.file(shelf, &past.folder, name).map_err(|error| shelf.unreadable(&error, &past.folder, name))
+        };
+        subject.names_at(past, list).iter().filter(|name| !name.is_empty()).map(read).collect()
     }
 
     /// The files that the present manifest names.
@@ -177,11 +192,9 @@ impl<'a> SourceReader<'a> {
                 }
                 (file, _) => file,
             };
-            match (file, list, shelf.pin) {
-                (Ok(file), ..) => files.push(file),
-                // SQL from before the file existed cannot use its views.
-                (Err(FileError::Missing), FileList::Views, Some(_)) => {}
-                (Err(error), ..) => errors.push(shelf.unreadable(&error, folder, name).at(place())),
+            match file {
+                Ok(file) => files.push(file),
+                Err(error) => errors.push(shelf.unreadable(&error, folder, name).at(place())),
             }
         }
         files

@@ -2,24 +2,23 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::load::Project;
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::text::quoted_list;
 use crate::sql::{Script, UnknownColumns};
 
-pub fn unchecked_columns<'a>(project: &Project, scripts: impl IntoIterator<Item = &'a Script>) -> Vec<Diagnostic> {
-    if project.allowed.contains(&Rule::UncheckedColumns) { Vec::new() } else { unchecked_in(scripts) }
+pub(super) fn unchecked_in(script: &Script) -> Vec<Diagnostic> {
+    by_cause(&script.unchecked)
 }
 
-pub(super) fn unchecked_in<'a>(scripts: impl IntoIterator<Item = &'a Script>) -> Vec<Diagnostic> {
+pub(super) fn by_cause<'a>(tables: impl IntoIterator<Item = (&'a String, &'a UnknownColumns)>) -> Vec<Diagnostic> {
     let mut tables_by_cause: BTreeMap<&UnknownColumns, BTreeSet<&String>> = BTreeMap::new();
-    for (table, cause) in scripts.into_iter().flat_map(|script| &script.unchecked) {
+    for (table, cause) in tables {
         tables_by_cause.entry(cause).or_default().insert(table);
     }
     tables_by_cause.into_iter().map(|(cause, tables)| unchecked_because(cause, &quoted_list(tables))).collect()
 }
 
-fn unchecked_because(cause: &UnknownColumns, tables: &str) -> Diagnostic {
+pub(super) fn unchecked_because(cause: &UnknownColumns, tables: &str) -> Diagnostic {
     let no_schema = format!("no schema is known for {tables}, so columns went unchecked");
     match cause {
         UnknownColumns::NoSchema => Diagnostic::new(Rule::UncheckedColumns, no_schema),

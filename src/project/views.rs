@@ -30,6 +30,7 @@ pub fn render_with_views(source: &Source, scope: &Scope) -> Rendered {
         for part in parts {
             match part {
                 Part::Words(words) => folded.append_words(words, script.map.locate(Span::new(*offset, *offset))),
+                Part::OfScript(span) => folded.append(&script, *span),
                 Part::OfViews(span) => folded.append(&of_views, *span),
             }
         }
@@ -40,6 +41,7 @@ pub fn render_with_views(source: &Source, scope: &Scope) -> Rendered {
         done = *offset;
     }
     folded.append(&script, Span::new(done, script.text.len()));
+    folded.view_names = views.all().map(|(name, _)| name.clone()).collect();
     folded.values = of_views.values.into_iter().chain(script.values).collect();
     folded.schema_topics = &script.schema_topics | &of_views.schema_topics;
     folded

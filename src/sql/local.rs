@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::analyse::{Analysis, Setting, analyse};
 use super::ast::{ColumnKind, Insert};
 use super::local_formats::{LocalFormat, SavedTopic, local_formats, saved_topic};
+use super::naming::table_name;
 use super::regions::{RegionKind, regions};
 use super::tables::formats::Format;
 use super::tables::kafka::Metadata;
@@ -17,6 +18,7 @@ use super::types::Field;
 use super::{Finding, Role, parse, quote_name, quote_string};
 use crate::base::diagnostic::{Rule, Severity};
 use crate::base::source::Span;
+use crate::base::text::nearest;
 
 pub struct LocalJob {
     pub tables: Vec<LocalTable>,
@@ -82,7 +84,11 @@ pub(super) fn require_known_columns(analysis: &Analysis, setting: Setting) -> Re
         return Err(cause.clone());
     }
     let message = format!("the columns of `{}` are not known", unknown.name.text);
-    let hint = generated::table(&unknown.name, setting.catalog).err().map(|why| why.to_string());
+    let known = setting.catalog.topics().keys().map(|topic| table_name(topic)).collect_vec();
+    let meant =
+        nearest(&unknown.name.text, known.iter().map(String::as_str)).filter(|meant| *meant != unknown.name.text);
+    let why = generated::table(&unknown.name, setting.catalog).err().map(|why| why.to_string());
+    let hint = meant.map(|meant| format!("did you mean `{meant}`? If not, run `flinkform pull-schemas`")).or(why);
     Err(Finding::new(Rule::UnknownTable, unknown.name.span, message).maybe_hint(hint))
 }
 

@@ -7,11 +7,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::ast::{CreateView, Insert, Query};
+use super::ast::{CreateView, Insert, Name, Query};
 use super::overrule::directives;
 use super::parse::{ViewFile, parse, parse_views};
 use super::regions::{RegionKind, regions};
-use super::{Finding, quote_name, stack, usage};
+use super::{Finding, stack, usage};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 
@@ -56,8 +56,10 @@ pub struct Insertion {
     pub parts: Vec<Part>,
 }
 
+#[derive(Clone)]
 pub enum Part {
-    Words(String),
+    Words(&'static str),
+    OfScript(Span),
     /// A stretch of the text of the views.
     OfViews(Span),
 }
@@ -94,6 +96,7 @@ impl Views {
     }
 
     fn add(&mut self, sql: &str, view: CreateView, statement: Span, mut directives: Vec<Span>) {
+        self.findings.extend(self.hints_on_views(&view.query));
         let mut reads = BTreeSet::new();
         for (position, mention) in self.read_by(&view.query) {
             // Under its own name it reads a table, as a WITH clause does.
@@ -120,6 +123,19 @@ impl Views {
         });
     }
 
+    fn hints_on_views(&self, query: &Query) -> Vec<Finding> {
+        let hinted =
+            usage::read_by(query).into_iter().filter(|table| !table.options.is_empty()).map(|table| &table.name);
+        let refusal = |name: &Name| {
+            Finding::new(Rule::InvalidOption, name.span, format!("`{}` is a view, which takes no OPTIONS", name.text))
+                .hint("put the hint on the table inside the view")
+        };
+        hinted
+            .filter(|name| self.positions.get(&name.text).is_some_and(|position| *position < self.views.len()))
+            .map(refusal)
+            .collect()
+    }
+
     /// The position of each view that `query` names, and where it does.
     fn read_by(&self, query: &Query) -> Vec<(usize, Span)> {
         let names = usage::read_by(query).into_iter().filter(|table| table.path.is_empty()).map(|table| &table.name);
@@ -138,6 +154,7 @@ impl Views {
                 }
             }
             for insert in &syntax.inserts {
+                folding.findings.extend(self.hints_on_views(&insert.query));
                 let used = self.used_by(&insert.query);
                 let names = names_read_by(&insert.query);
                 let all_names = names.iter().chain(used.iter().flat_map(|view| &view.names_read));
@@ -173,40 +190,41 @@ impl Folding {
             self.findings.push(Finding::new(Rule::DuplicateName, name.span, message).hint("rename this WITH clause"));
         }
 
-        let mut parts = Vec::new();
-        let listed = insert.columns.iter().map(|column| quote_name(&column.text)).join(", ");
-        // Flink cannot combine a column list with WITH, unless that is in a subquery.
-        let needs_subquery = !insert.columns.is_empty() && query.with.is_empty();
-        if needs_subquery {
-            // Nor can it count the columns of a `*` there.
-            parts.push(Part::Words(format!("SELECT {listed} FROM (\n")));
-            if let Some(key) = query.order_by.first() {
-                let message = "an INSERT with a column list cannot both use a view and have ORDER BY";
-                let lost_order = Finding::new(Rule::NotInStreaming, key.expr.span, message);
-                self.findings.push(lost_order.hint("drop the list, and select every column in the sink's order"));
-            }
-        }
-        let offset = if query.with.is_empty() {
-            parts.push(words("WITH "));
-            parts.extend(clauses(used));
-            parts.push(words("\n"));
-            start
-        } else {
-            parts.push(words(" "));
-            parts.extend(clauses(used));
-            parts.push(words(","));
-            start + "WITH".len()
-        };
-        self.insertions.push(Insertion { offset, parts });
         if opens_with(script, insert.query_span, "TABLE") {
-            let message = "a view cannot be read with TABLE here";
             let keyword = Span::new(start, start + "TABLE".len());
-            self.findings.push(Finding::new(Rule::Syntax, keyword, message).hint("write SELECT * FROM instead"));
+            let by_keyword = Finding::new(Rule::Syntax, keyword, "a view cannot be read with TABLE here");
+            self.findings.push(by_keyword.hint("write SELECT * FROM instead"));
         }
-        if needs_subquery {
-            let parts = vec![Part::Words(format!("\n) AS with_views ({listed})"))];
-            self.insertions.push(Insertion { offset: end_of_statement(script, insert.query_span), parts });
+        let of_views = if query.with.is_empty() {
+            Insertion {
+                offset: start,
+                parts: [vec![Part::Words("WITH ")], clauses(used), vec![Part::Words("\n")]].concat(),
+            }
+        } else {
+            Insertion {
+                offset: start + "WITH".len(),
+                parts: [vec![Part::Words(" ")], clauses(used), vec![Part::Words(",")]].concat(),
+            }
+        };
+        if insert.columns.is_empty() {
+            return self.insertions.push(of_views);
         }
+
+        // Flink cannot combine a column list with WITH, unless that is in a subquery. Nor can it count a `*` there.
+        if let Some(key) = query.order_by.first() {
+            let message = "an INSERT with a column list cannot both use a view and have ORDER BY";
+            let lost_order = Finding::new(Rule::NotInStreaming, key.expr.span, message);
+            self.findings.push(lost_order.hint("drop the list, and select every column in the sink's order"));
+        }
+        let listed = insert.columns.iter().map(|column| Part::OfScript(column.span));
+        let listed = Itertools::intersperse(listed, Part::Words(", ")).collect_vec();
+        let opening = [vec![Part::Words("SELECT ")], listed.clone(), vec![Part::Words(" FROM (\n")]].concat();
+        let closing = [vec![Part::Words("\n) AS `the query` (")], listed, vec![Part::Words(")")]].concat();
+        self.insertions.extend([
+            Insertion { offset: start, parts: opening },
+            of_views,
+            Insertion { offset: end_of_statement(script, insert.query_span), parts: closing },
+        ]);
     }
 }
 
@@ -214,27 +232,23 @@ fn names_read_by(query: &Query) -> Vec<String> {
     usage::read_by(query).into_iter().map(|table| table.name.text.clone()).collect()
 }
 
-fn words(text: &str) -> Part {
-    Part::Words(text.to_owned())
-}
-
 fn clauses(views: &[&View]) -> Vec<Part> {
     let mut parts = Vec::new();
     for view in views {
         if !parts.is_empty() {
-            parts.push(words(",\n"));
+            parts.push(Part::Words(",\n"));
         }
-        parts.extend([Part::OfViews(view.heading), words(" AS (\n")]);
+        parts.extend([Part::OfViews(view.heading), Part::Words(" AS (\n")]);
         for comment in &view.directives {
-            parts.extend([Part::OfViews(*comment), words("\n")]);
+            parts.extend([Part::OfViews(*comment), Part::Words("\n")]);
         }
         if view.opens_with_table_keyword {
             let table = Span::new(view.query.start + "TABLE".len(), view.query.end);
-            parts.extend([words("SELECT * FROM"), Part::OfViews(table)]);
+            parts.extend([Part::Words("SELECT * FROM"), Part::OfViews(table)]);
         } else {
             parts.push(Part::OfViews(view.query));
         }
-        parts.push(words("\n)"));
+        parts.push(Part::Words("\n)"));
     }
     parts
 }

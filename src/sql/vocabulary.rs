@@ -24,7 +24,8 @@ const FORMAT_PREFIXES: [&str; 3] = ["key.", "value.", ""];
 pub fn functions() -> Vec<(&'static str, String)> {
     let worded = WORDED_FUNCTIONS.iter().map(|(name, usage)| (*name, (*usage).to_owned()));
     let plain = SCALAR.iter().chain(&*AGGREGATE).map(|(name, signature)| (*name, signature.usage(name)));
-    worded.chain(plain).unique_by(|(name, _)| *name).sorted().collect()
+    // The planner makes the `AGG_` ones for itself.
+    worded.chain(plain).filter(|(name, _)| !name.starts_with("AGG_")).unique_by(|(name, _)| *name).sorted().collect()
 }
 
 /// Those that a table with the `written` options can still get.

@@ -137,6 +137,9 @@ fn completion_works_also_where_the_statement_does_not_parse() {
         "INSERT INTO large_orders WITH own AS (SELECT 1) SELECT * FROM ‸".to_owned(),
         "INSERT INTO large_orders SELECT * FROM orders WHERE amount > ${‸".to_owned(),
         format!("{table}'format' = 'json');\nINSERT INTO t SELECT r.‸ FROM t"),
+        "INSERT INTO ‸".to_owned(),
+        "INSERT INTO large_orders (order_id, ‸) SELECT * FROM payments".to_owned(),
+        "CREATE TEMPORARY TABLE t (a ROW<b INT, c INT>, d DECIMAL(3, 1), WATERMARK FOR ‸".to_owned(),
         format!("{table}'topic' = '${{topic:‸"),
         format!("{table}'scan.startup.mode' = '‸')"),
         format!("{table}'‸', 'value.format' = 'avro-confluent')"),
@@ -149,6 +152,9 @@ fn completion_works_also_where_the_statement_does_not_parse() {
         assert!(!items.to_string().contains("hunter2"));
         project.attach(&marked.replace(table, "… "), &format!("{texts}{functions}\n"));
     }
+    let in_manifest =
+        editor.ask("completion", MANIFEST, &(project.read(MANIFEST) + "topics: {consume: [orders, pa‸]}"));
+    assert!(in_manifest.as_array().unwrap().iter().any(|item| item["label"] == "payments"), "{in_manifest}");
     assert_snapshot!(project.transcript());
 }
 
@@ -159,6 +165,7 @@ fn each_quick_fix_ends_its_finding() {
     for (path, from, to, title) in [
         (LARGE_ORDERS, "customer_id", "/* é😀 */ orders.cust‸mer_id", "Change to `customer_id`"),
         (LARGE_ORDERS, "customer_id", "UPER‸(customer_id)", "Change to `UPPER`"),
+        (LARGE_ORDERS, "FROM orders", "FROM ordrs‸", "Change to `orders`"),
         (LARGE_ORDERS, "${min_amount}", "${min_‸amuont}", "Change to `min_amount`"),
         (REVENUE, "'value.format'", "'value.fromat'‸", "Change to `value.format`"),
         (REVENUE, "'kafka'", "'kafak'‸", "Change to `kafka`"),

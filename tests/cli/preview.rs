@@ -66,7 +66,7 @@ fn update_keeps_comments_and_creates_a_missing_file() {
     let given =
         "given:\n  orders:\n    - {key: 'a # b', amount: 5, currency: EUR}\n    - {key: c, amount: 7, currency: EUR}\n";
     let expect = "expect: # the outcome\n  # The only sink.\n  large_orders:\n    # This one stays.\n    - {key: 'a # b', amount: 5.00} # it's right\n    \
-        - key: c # wrong\n      amount: 8\n    - {key: gone} # no such row\n# The end.\n";
+        - key: c # wrong\n      amount: 8\n    - {key: gone, order_id: o, customer_id: c, dropped: 1} # no such row\n# The end.\n";
     project.write("apps/large_orders/own_rows.test.yaml", format!("{given}{expect}"));
     project.write(
         "apps/large_orders/own_file.test.yaml",

@@ -43,6 +43,10 @@ fn only_the_views_in_use_are_folded_in_and_mistakes_point_into_their_file() {
         ("create view unused as", "insert into t", "SELECT 1"),
         ("FROM orders WHERE", "FROM orders WHERE AND", "SELECT * FROM dear"),
         ("", "", "SELECT * FROM unused"),
+        ("", "", "SELECT * FROM dear /*+ OPTIONS('a' = 'b') */"),
+        ("", "", "(order_id, amount) SELECT id FROM dear"),
+        ("", "", "(order_id, amount) WITH own AS (SELECT * FROM dear) SELECT id, id FROM own"),
+        ("", "", "SELECT *\u{a0}FROM dear"),
         ("", "", "WITH local_orders AS (SELECT 1) SELECT * FROM dear"),
         ("", "", "SELECT * FROM dear; CREATE TEMPORARY VIEW mine AS SELECT 1"),
     ] {
@@ -50,6 +54,8 @@ fn only_the_views_in_use_are_folded_in_and_mistakes_point_into_their_file() {
         project.write(LARGE_ORDERS, format!("INSERT INTO large_orders {job}"));
         project.record("validate --app large_orders --env dev").exits(1);
     }
+    project.write(LARGE_ORDERS, "INSERT INTO large_orders SELECT * FROM daer");
+    project.record("validate --deny-warnings --app large_orders").exits(1);
     assert_snapshot!(project.transcript());
 }
 
@@ -64,11 +70,17 @@ fn a_view_is_part_of_the_job_for_base_pins_and_imports() {
     project.record("plan --sandbox --base HEAD --env dev").exits(0);
     for pin in ["revision", "sqlRevision"] {
         project.edit(MANIFEST, "dev: {}", &format!("dev: {{{pin}: {}}}", project.head()));
+        project.edit(MANIFEST, "orders.sql", "renamed.sql");
+        project.write("views/renamed.sql", project.read(VIEWS));
         project.run("plan --sandbox --env dev --detailed-exitcode").exits(0);
         project.git("checkout apps");
     }
     project.git("checkout .");
+    project.remove("views/renamed.sql");
 
+    project.edit_on_platform("amount >= 1\\n)", "amount >= 2\\n)");
+    project.record("import --sandbox --update --app large_orders --env dev").exits(1);
+    project.edit_on_platform("amount >= 2\\n)", "amount >= 1\\n)");
     project.edit_on_platform("SELECT * FROM dear;", "SELECT * FROM dear WHERE price < 9000;");
     project.record("import --sandbox --update --app large_orders --env dev").exits(0);
     project.attach_file("apps/large_orders/job.dev.sql");

@@ -30,16 +30,19 @@ fn project() -> Project {
     let project = Project::instant();
     project.write("avro/visit.avsc", AWKWARD);
     project.write("avro/total.avsc", DEMANDING);
-    let topics = "topics:\n  visits: {schema: avro/visit.avsc}\n  totals: {schema: avro/total.avsc, compacted: true}\n";
+    let topics = "topics:\n  visits: {schema: avro/visit.avsc}\n  totals: {schema: avro/total.avsc, compacted: true}\n  blobs: {key: protobuf, value: protobuf}\n";
     project.edit("sandbox.yaml", "topics:\n", topics);
     project.forget_transcript();
     project
 }
 
 fn add_jobs(project: &Project) {
-    for (name, from, to) in
-        [("copy", "orders", "order-copies"), ("visits", "visits", "visit-copies"), ("totals", "orders", "totals")]
-    {
+    for (name, from, to) in [
+        ("copy", "orders", "order-copies"),
+        ("visits", "visits", "visit-copies"),
+        ("totals", "orders", "totals"),
+        ("blobs", "blobs", "blob-copies"),
+    ] {
         project.record(&format!("init app {name} --from {from} --to {to} --sandbox")).exits(0);
     }
 }
@@ -78,7 +81,9 @@ fn a_printed_table_takes_a_window_without_a_warning() {
 fn a_job_from_topics_has_no_warning_and_deploys() {
     let project = project();
     project.record("init app copy --from visits --to copies").exits(1);
+    project.record("init app copy --from orders --to large_orders").exits(1);
     add_jobs(&project);
+    assert!(!project.read("apps/blobs/job.sql").contains("to fill in"));
     project.attach_file("apps/totals/job.sql");
     project.attach_file("apps/totals/job.test.yaml");
     project.record("validate --deny-warnings").exits(0);
@@ -92,7 +97,7 @@ fn a_job_from_topics_has_no_warning_and_deploys() {
 fn the_test_of_a_job_from_topics_passes_through_the_real_formats() {
     let project = project().with_flink();
     add_jobs(&project);
-    let output = project.run("test job.test").exits(0).says("3 tests: 3 passed");
+    let output = project.run("test job.test").exits(0).says("4 tests: 4 passed");
     assert!(!output.all().contains("unchecked"), "{}", output.all());
 }
 

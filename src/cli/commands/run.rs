@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "TABLE=FILE", value_parser = table_and_file)]
     given: Vec<(String, PathBuf)>,
     /// Run this SELECT, with the job's tables, views and variables, and not the job
-    #[arg(long, value_name = "SQL")]
+    #[arg(long, value_name = "SQL", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     query: Option<String>,
     /// What to print
     #[arg(long, default_value = "text")]

@@ -6,7 +6,7 @@ use crate::base::diagnostic::Rejected;
 use crate::cli::args::{FlinkArgs, SelectionArgs};
 use crate::cli::signals::until_signal;
 use crate::cli::{Context, Exit, console, files};
-use crate::local::flink::suite::{self, MissingFile};
+use crate::local::flink::suite::{self, ExpectedRows};
 use crate::project::Selection;
 use crate::report;
 
@@ -37,8 +37,8 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
     if !project.strays.is_empty() {
         return Err(Rejected(project.strays).into());
     }
-    let missing_file = if args.update { MissingFile::IsToBeWritten } else { MissingFile::IsAnError };
-    let mut tests = suite::find(&*workspace.tree, &project, &desired, &selection, missing_file);
+    let expected_rows = if args.update { ExpectedRows::ToReplace } else { ExpectedRows::ToCompare };
+    let mut tests = suite::find(&*workspace.tree, &project, &desired, &selection, expected_rows);
     tests.retain(|test| args.filter.as_ref().is_none_or(|text| test.path.contains(text.trim_start_matches("./"))));
     if tests.is_empty() {
         let none = "no test was found; a test is a file NAME.test.yaml beside an app.yaml";

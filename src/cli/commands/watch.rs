@@ -7,7 +7,7 @@ use crate::cli::context::now;
 use crate::cli::reconcile::Reconciler;
 use crate::cli::signals::{Signals, until_signal};
 use crate::cli::{Context, Exit, console};
-use crate::local::flink::suite::{self, MissingFile};
+use crate::local::flink::suite::{self, ExpectedRows};
 use crate::local::flink::warm::WarmSuite;
 use crate::project::{Selection, saves};
 use crate::reconcile::pipeline::Workspace;
@@ -110,7 +110,7 @@ async fn validate_and_test(
         // Which environment a test is for depends on all that its application has.
         (_, desired) = workspace.desired(&Selection { apps: selection.apps.clone(), ..Selection::default() })?;
     }
-    let tests = suite::find(&*workspace.tree, &project, &desired, selection, MissingFile::IsAnError);
+    let tests = suite::find(&*workspace.tree, &project, &desired, selection, ExpectedRows::ToCompare);
     let mut round = suite.run(&*workspace.tree, tests).await?;
     for result in &mut round.results {
         result.leave_out(&found);

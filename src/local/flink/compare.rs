@@ -53,7 +53,7 @@ pub fn difference(table: &LocalTable, expected: &[Row], actual: &[Row]) -> Optio
 }
 
 /// The position of the row that is most like `wanted`, among those with its key or, without one, half of its values.
-fn counterpart(table: &LocalTable, wanted: &Row, extra: &[&Row]) -> Option<usize> {
+pub fn counterpart(table: &LocalTable, wanted: &Row, extra: &[&Row]) -> Option<usize> {
     let agrees = |got: &Row, column: &String| wanted.get(column) == got.get(column);
     let likeness = |got: &Row| table.fields.iter().filter(|field| agrees(got, &field.name)).count();
     let is_same_record = |got: &Row| {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::case::{Case, Rows};
+use super::compare::counterpart;
 use super::update::Sink;
 use super::values::{Row, as_yaml};
 use crate::project::yaml::Document;
@@ -69,7 +70,7 @@ enum Fate<'a> {
     Goes,
 }
 
-/// One for each old row, and then one for each row that is added. A new row takes the place of one that has gone.
+/// One for each old row, and then one for each row that is added. A row that differs keeps its place.
 fn fates<'a>(sink: &'a Sink) -> Vec<Fate<'a>> {
     let text = |row: &Row| Value::Object(row.clone()).to_string();
     let mut unclaimed = sink.actual.iter().map(text).counts();
@@ -81,12 +82,17 @@ fn fates<'a>(sink: &'a Sink) -> Vec<Fate<'a>> {
         _ => false,
     };
     let stays = sink.expected.iter().map(&mut claim).collect_vec();
-    let mut new_rows = sink.actual.iter().filter(|row| claim(row));
+    let mut new_rows = sink.actual.iter().filter(|row| claim(row)).collect_vec();
     let mut fates = Vec::new();
     for (row, stays) in sink.expected.iter().zip(stays) {
-        fates.push(if stays { Fate::Stays(row) } else { new_rows.next().map_or(Fate::Goes, Fate::Becomes) });
+        let successor = if stays { None } else { counterpart(sink.table, row, &new_rows) };
+        fates.push(match successor {
+            Some(position) => Fate::Becomes(new_rows.remove(position)),
+            None if stays => Fate::Stays(row),
+            None => Fate::Goes,
+        });
     }
-    fates.extend(new_rows.map(Fate::Becomes));
+    fates.extend(new_rows.into_iter().map(Fate::Becomes));
     fates
 }
 

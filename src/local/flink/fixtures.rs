@@ -126,6 +126,33 @@ fn read_row(row: Value, place: Place, table: &LocalTable, schema: Option<&AvroSc
     Ok(FixtureRow { columns, typed, place })
 }
 
+/// For rows that are about to be replaced. One that no longer fits the table stays as typed, and so equals no other.
+pub fn read_outdated(
+    tree: &dyn Tree,
+    document: &Document,
+    table: &LocalTable,
+    rows: &Rows,
+) -> Result<Vec<FixtureRow>, Diagnostic> {
+    let typed: Vec<Value> = match rows {
+        Rows::Inline(rows) => rows.clone(),
+        Rows::File(name) if name.is_empty() || is_missing(tree, document, rows) => Vec::new(),
+        Rows::File(name) => {
+            let file = read_file(tree, document, [section(table.role), &table.name], name)?;
+            let typed = |(line, row): (usize, Result<Datum, String>)| {
+                row.map(|row| row.textual()).map_err(|problem| invalid_row(table, &problem).at(file.at_line(line)))
+            };
+            lines::rows(&file).into_iter().map(typed).collect::<Result<_, _>>()?
+        }
+    };
+    let schema = avro_schema(table).and_then(Result::ok);
+    let read = |(number, row): (usize, Value)| {
+        let as_typed = row.as_object().cloned().unwrap_or_default();
+        let outdated = |_| FixtureRow { columns: as_typed.clone(), typed: as_typed, place: Place::Listed(number) };
+        read_row(row, Place::Listed(number), table, schema.as_ref()).unwrap_or_else(outdated)
+    };
+    Ok(typed.into_iter().enumerate().map(read).collect())
+}
+
 /// Whether `rows` names a file that does not exist.
 pub fn is_missing(tree: &dyn Tree, document: &Document, rows: &Rows) -> bool {
     let Rows::File(name) = rows else { return false };

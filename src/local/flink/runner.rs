@@ -53,6 +53,10 @@ impl Flink {
 }
 
 impl Runner<'_> {
+    pub(super) fn has_ended(&self) -> bool {
+        self.jvm.get().is_some_and(Jvm::has_ended)
+    }
+
     /// A path that no other job has.
     pub(super) fn new_folder(&self) -> PathBuf {
         self.scratch.path().join(format!("job-{}", self.folders.fetch_add(1, Ordering::Relaxed)))

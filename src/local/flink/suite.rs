@@ -18,11 +18,11 @@ use crate::project::yaml::Document;
 use crate::project::{DesiredApp, DesiredDeployment, Project, Selection, Tree};
 use crate::sql::{LocalTable, Role};
 
-/// What to make of a file of expected rows that does not exist.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum MissingFile {
-    IsAnError,
-    IsToBeWritten,
+pub enum ExpectedRows {
+    ToCompare,
+    /// They may be missing, or no longer fit their table.
+    ToReplace,
 }
 
 pub struct Test<'a> {
@@ -76,12 +76,12 @@ pub fn find<'a>(
     project: &Project,
     desired: &'a [DesiredApp],
     selection: &Selection,
-    missing_file: MissingFile,
+    expected_rows: ExpectedRows,
 ) -> Vec<Test<'a>> {
     let mut tests = Vec::new();
     for app in desired {
         for path in &app.app.tests {
-            let prepared = prepare(tree, project, app, path, missing_file);
+            let prepared = prepare(tree, project, app, path, expected_rows);
             tests.push(Test { app: app.app.short_name(), path: path.clone(), prepared });
         }
     }
@@ -111,7 +111,7 @@ pub fn mistakes_of_app(tree: &dyn Tree, project: &Project, app: &DesiredApp, sel
         match JobOnFiles::new(project, deployment) {
             _ if !selection.has_environment(&deployment.environment) => Vec::new(),
             Ok(job) if is_sound => {
-                read_rows(tree, &document, &case, &job, MissingFile::IsAnError).err().unwrap_or_default()
+                read_rows(tree, &document, &case, &job, ExpectedRows::ToCompare).err().unwrap_or_default()
             }
             Ok(_) | Err(_) => fixtures::unreadable_files(tree, &document, &case),
         }
@@ -144,11 +144,11 @@ fn prepare<'a>(
     project: &Project,
     app: &'a DesiredApp,
     path: &str,
-    missing_file: MissingFile,
+    expected_rows: ExpectedRows,
 ) -> Result<Prepared<'a>, Vec<Diagnostic>> {
     let (document, case, deployment) = case_and_deployment(tree, app, path)?;
     let job = JobOnFiles::sound(project, deployment)?;
-    let rows = read_rows(tree, &document, &case, &job, missing_file)?;
+    let rows = read_rows(tree, &document, &case, &job, expected_rows)?;
     Ok(Prepared { document, case, job, rows, shared_files: Vec::new() })
 }
 
@@ -175,12 +175,13 @@ fn read_rows(
     document: &Document,
     case: &Case,
     job: &JobOnFiles,
-    missing_file: MissingFile,
+    expected_rows: ExpectedRows,
 ) -> Result<Vec<Vec<FixtureRow>>, Vec<Diagnostic>> {
     let listed = |role: Role| if role == Role::Consume { &case.given } else { &case.expect };
-    let may_be_missing = |table: &LocalTable| table.role == Role::Produce && missing_file == MissingFile::IsToBeWritten;
+    let is_to_be_replaced =
+        |table: &LocalTable| table.role == Role::Produce && expected_rows == ExpectedRows::ToReplace;
     let read = |table: &LocalTable| match listed(table.role).get(&table.name) {
-        Some(rows) if may_be_missing(table) && fixtures::is_missing(tree, document, rows) => Ok(Vec::new()),
+        Some(rows) if is_to_be_replaced(table) => fixtures::read_outdated(tree, document, table, rows),
         Some(rows) => fixtures::read(tree, document, table, rows),
         None => Ok(Vec::new()),
     };

@@ -38,7 +38,7 @@ impl<'a> WarmSuite<'a> {
         let due = tests.into_iter().filter(|test| is_due(&test.path)).collect();
 
         // A JVM that has died, or is stuck in a job, is not put back.
-        let runner = self.runner.take().map_or_else(|| self.flink.runner(), Ok)?;
+        let runner = self.runner.take().filter(|runner| !runner.has_ended()).map_or_else(|| self.flink.runner(), Ok)?;
         let fresh = suite::run(&runner, tree, due).await?;
         if !fresh.iter().any(|result| result.is_overdue) {
             self.runner = Some(runner);

@@ -37,7 +37,6 @@ pub fn merge(wanted: &DesiredDeployment, live: &Live, saved_schemas: &Catalog) -
     let files = &wanted.source().files;
     let mut written = written_lines(files);
     let script = unix_lines(live.script());
-    // Where a view was edited, the WITH clauses stay in the job's own SQL, since other jobs may share the view.
     let script = wanted.without_views(&script).unwrap_or(script);
     let own_text = wanted.without_views(&wanted.script.text).unwrap_or_else(|| wanted.script.text.clone());
     let rendered = own_text.lines().map(str::trim_end).collect_vec();

@@ -11,7 +11,8 @@ use super::Import;
 use super::adoption::{self, state_of};
 use super::merge::merge;
 use super::verify::renders_as;
-use crate::base::source::SourceFile;
+use crate::base::source::{SourceFile, unix_lines};
+use crate::base::text::quoted_list;
 use crate::onboard::yaml_edit;
 use crate::platform::{ApplicationFields, Status};
 use crate::project::manifest::AdoptedDeployment;
@@ -43,6 +44,8 @@ pub fn update(tree: &dyn Tree, history: &dyn History, survey: &Survey) -> anyhow
     }
 
     let Puller { mut import, adopted, hashes, .. } = puller;
+    // Environments that agree have each written the file that they share.
+    import.files = import.files.into_iter().unique().collect();
     import.deployments = adopted.len();
     if !adopted.is_empty() {
         import.files.push(adoption::file(Some(&survey.project), adopted)?);
@@ -185,6 +188,14 @@ impl<'a> Puller<'a> {
         }
         if !wanted.is_whole {
             bail!("the SQL of {place} lacks a file or a variable; see `flinkform validate`");
+        }
+        if wanted.without_views(&unix_lines(live.script())).is_none() {
+            let views = quoted_list(
+                wanted.source().views.iter().filter(|file| wanted.map.has_text_of(file)).map(|file| &file.path),
+            );
+            bail!(
+                "nothing was written, because {place} differs in a view, which other jobs may share; make the edit that `flinkform plan` shows in {views}"
+            );
         }
         if stamped.is_some() && !was_deployed(&wanted.script.hash) {
             let problem = format!("the files of {place} have an edit that was never applied");

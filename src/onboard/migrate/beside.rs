@@ -15,7 +15,7 @@ use crate::base::text::quoted_list;
 use crate::onboard::yaml_edit;
 use crate::project::manifest::APP_FILE;
 use crate::project::tree::{file_name, join};
-use crate::project::{DesiredDeployment, Origin, Selection};
+use crate::project::{DesiredDeployment, Origin, Selection, Source, unpinned_path};
 use crate::sql::naming::table_name;
 use crate::sql::replay::{Splice, spliced};
 use crate::sql::{Endpoint, Role, quote_name};
@@ -74,7 +74,11 @@ pub fn successor(migrator: &Migrator) -> anyhow::Result<Migration> {
     };
     let sql_names =
         copy(wanted.manifest().sql.as_ref().unwrap_or(&old.manifest.sql).as_slice(), &wanted.source().files)?;
-    let view_names = copy(old.manifest.views(), &wanted.source().views)?;
+    let Source { views, origin, .. } = wanted.source();
+    let view_names = match origin.pin() {
+        Some(_) => copy(&views.iter().map(|file| unpinned_path(file, origin).to_owned()).collect_vec(), views)?,
+        None => copy(old.manifest.views(), views)?,
+    };
     files.push((manifest_path, manifest(wanted, &short_name, sql_names, view_names)?));
     let on_hold = yaml_edit::set(&old.document.file.text, &["environments", &wanted.environment, "hold"], json!(true))?;
     files.push((old.document.file.path.clone(), on_hold));

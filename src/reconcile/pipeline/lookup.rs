@@ -6,6 +6,7 @@ use crate::base::diagnostic::Rejected;
 use crate::platform::Client;
 use crate::project::{Project, Selection, TopicName, Tree, pulled};
 use crate::reconcile::observe::{self, Site};
+use crate::sql::Encoding;
 
 /// The files that save what the platform has of those `topics` that the repository does not know.
 pub async fn missing_schemas(
@@ -24,7 +25,9 @@ pub async fn missing_schemas(
             .filter(|topic| !known.contains_key(**topic))
             .map(|topic| TopicName::Exact((*topic).into()))
             .collect();
-        let (found, _) = observe::schemas(client, environment, unknown.iter()).await?;
+        let (mut found, _) = observe::schemas(client, environment, unknown.iter()).await?;
+        // Such are the topics that a sandbox makes up for any name, and no table can be written for one.
+        found.retain(|_, types| types.value != Encoding::Avro || types.avro.is_some());
         if found.is_empty() {
             continue;
         }
@@ -43,7 +46,7 @@ pub fn unknown_topic(project: &Project, topic: &str, was_platform_asked: bool) -
     let meant = crate::base::text::nearest(topic, known.map(String::as_str));
     let advice = match (meant, was_platform_asked) {
         (Some(meant), _) => format!("did you mean `{meant}`?"),
-        (None, true) => "nor has the platform one that this account can read there".to_owned(),
+        (None, true) => "nor has the platform one whose schema this account can read".to_owned(),
         (None, false) => "to ask the platform, set AXUAL_API_URL and log in".to_owned(),
     };
     anyhow::anyhow!("the repository knows no topic `{topic}`; {advice}")

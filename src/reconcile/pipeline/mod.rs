@@ -127,9 +127,7 @@ impl Workspace {
                 diagnostics.push(mistake);
             }
         }
-        // In a script that lacks a part, such as a view, a name may only seem to be that of a generated table.
-        let whole = desired.iter().flat_map(|app| &app.deployments).filter(|wanted| wanted.is_whole);
-        diagnostics.extend(project::unchecked_columns(&project, whole.map(|wanted| &*wanted.script)));
+        diagnostics.extend(project::unchecked_columns(&project, desired.iter().flat_map(|app| &app.deployments)));
         diagnostics.extend(self.mistakes_in_tests(&project, &desired, selection));
         diagnostic::tidy(&mut diagnostics);
         Ok((project, desired, diagnostics))

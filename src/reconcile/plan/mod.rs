@@ -104,7 +104,7 @@ pub fn plan(inputs: Inputs) -> Draft {
         .iter()
         .flat_map(|app| &app.deployments)
         .filter(|wanted| changing.contains(&(wanted.app.short_name(), &wanted.environment)));
-    let unchecked = project::unchecked_columns(inputs.project, edited.map(|wanted| &*wanted.script));
+    let unchecked = project::unchecked_columns(inputs.project, edited);
     plan.diagnostics.extend(unchecked.into_iter().map(|notice| {
         notice.maybe_hint((!plan.offline).then(|| {
             "the platform shows no Avro schema for them, or one from which it is not known how tables are made"

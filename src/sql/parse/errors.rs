@@ -15,6 +15,7 @@ use crate::base::diagnostic::Rule;
 use crate::base::source::{MAX_NESTING, Span};
 use crate::base::text::shorten;
 use crate::sql::Finding;
+use crate::sql::regions::{RegionKind, regions};
 
 static POSITION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?s)^(.*) at Line: 1, Column: (\d+)").expect("the pattern is constant"));
@@ -153,4 +154,18 @@ fn parse_subquery(tokens: &[TokenWithSpan]) -> Parsed<()> {
     let mut parser = dialect.parser(tokens.to_vec());
     parser.parse_query()?;
     if parser.consume_token(&Token::RParen) { Ok(()) } else { parser.fail(")") }
+}
+
+/// Text pasted from a web page brings spaces that sqlparser takes for such, and that Flink refuses.
+pub fn false_space(sql: &str) -> Option<Finding> {
+    let is_false_space = |character: char| character.is_whitespace() && !character.is_ascii();
+    let in_code =
+        |code: Span| sql[code.range()].match_indices(is_false_space).next().map(|(at, space)| (code.start + at, space));
+    let mut code = regions(sql).filter(|region| region.kind == RegionKind::Code).map(|region| region.span);
+    let (at, space) = if sql.is_ascii() { None } else { code.find_map(in_code) }?;
+    let message = format!("this is a non-breaking or other special space ({})", space.escape_unicode());
+    Some(
+        Finding::new(Rule::Syntax, Span::new(at, at + space.len()), message)
+            .hint("type an ordinary space in its place"),
+    )
 }

@@ -51,6 +51,7 @@ pub fn parse(sql: &str) -> Syntax {
     let hash = Normaliser { sql, lexed: &lexed }.hash(&statements);
     let mut syntax = Syntax { hash, insert_count: script.inserts.len(), ..script.syntax };
     syntax.findings.extend(refused_options(&lexed, statements.iter().map(|statement| statement.tokens)));
+    syntax.findings.extend(errors::false_space(sql));
     syntax
 }
 

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use sqlparser::tokenizer::Token;
 
+use super::errors::false_space;
 use super::lexer::lex;
 use super::statement::parse_statement;
 use super::tokens::{created_name, is_word, span_of};
@@ -23,7 +24,7 @@ pub struct ViewFile {
 
 /// `sql` must have LF line ends.
 pub fn parse_views(sql: &str) -> ViewFile {
-    let mut file = ViewFile::default();
+    let mut file = ViewFile { findings: false_space(sql).into_iter().collect(), ..ViewFile::default() };
     let lexed = match lex(sql) {
         Ok(lexed) => lexed,
         Err(finding) => return ViewFile { findings: vec![finding], ..file },

@@ -15,7 +15,7 @@ use crate::sql::tables::avro::readable::{Readable, Reader, readable};
 use crate::sql::tables::avro::schema::{Schema, Type, Unit};
 use crate::sql::tables::kafka::Connector;
 use crate::sql::types::{Field, Kind};
-use crate::sql::{Catalog, Encoding, Role, name_in_code, quote_name, quote_string};
+use crate::sql::{Catalog, Encoding, Role, TopicSchema, name_in_code, quote_name, quote_string};
 
 /// Stands for the time that Kafka gives each record, as in a test's rows.
 const KAFKA_TIMESTAMP: &str = "_timestamp";
@@ -68,6 +68,17 @@ impl TopicTable {
             avro,
             event_time: Vec::new(),
         })
+    }
+
+    /// Where the platform does not say whether a part is text, it takes bytes if `source` gives those.
+    pub fn taking_bytes_of(mut self, source: &Self, types: &TopicSchema) -> Self {
+        if types.key == Encoding::Other {
+            self.key.data_type.kind = source.key.data_type.kind.clone();
+        }
+        if types.value == Encoding::Other && source.avro.is_none() {
+            self.values = Arc::clone(&source.values);
+        }
+        self
     }
 
     pub fn is_upsert(&self) -> bool {
