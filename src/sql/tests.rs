@@ -69,6 +69,22 @@ fn agrees_with_flink() {
 }
 
 #[test]
+fn beside_a_column_list_a_star_counts_as_one_column() {
+    let table = |name| {
+        format!(
+            "CREATE TEMPORARY TABLE {name} (x INT, y INT) WITH ('connector' = 'kafka', 'topic' = 't', 'value.format' = 'json');"
+        )
+    };
+    for (insert, expected) in [
+        ("(x, y) SELECT * FROM a", vec![("column-count", "*")]),
+        ("(x, y) SELECT x, y FROM a UNION ALL SELECT * FROM a", vec![("column-count", "*")]),
+        ("(y) SELECT * FROM (SELECT x FROM a)", vec![]),
+    ] {
+        assert_eq!(errors(&format!("{}{}INSERT INTO b {insert}", table("a"), table("b"))), expected, "{insert}");
+    }
+}
+
+#[test]
 fn names_the_cause_that_flink_does() {
     for case in corpus(FIRST).iter().filter(|case| !case.accepted) {
         let expected: &[&str] = match case.category.as_str() {

@@ -39,6 +39,12 @@ impl<'a> Analyser<'a> {
                 "select every column in the sink's order, or move the WITH into a subquery",
             );
         }
+        if !insert.columns.is_empty()
+            && let Some(star) = miscounted_star(&insert.query.body, insert.columns.len())
+        {
+            let message = "beside a column list, Flink counts a `*` as one column";
+            self.error_with_hint(Rule::ColumnCount, star, message, "write out the columns, or drop the list");
+        }
         let columns = query.columns();
         let mut values: Vec<Scalar> =
             columns.iter().enumerate().map(|(position, column)| column.at(span_of_column(&query, position))).collect();
@@ -192,6 +198,19 @@ impl<'a> Analyser<'a> {
                 self.error(Rule::SwappedColumns, value.span, message);
             }
         }
+    }
+}
+
+/// Flink compares a column list with each select list before it has written out any `*`.
+fn miscounted_star(body: &ast::Body, listed: usize) -> Option<Span> {
+    match body {
+        ast::Body::Select(select) if select.items.len() != listed => select.items.iter().find_map(|item| match item {
+            ast::Item::Star { span, .. } => Some(*span),
+            ast::Item::Expr { .. } => None,
+        }),
+        ast::Body::Select(_) | ast::Body::Values(_) => None,
+        ast::Body::Query(query) => miscounted_star(&query.body, listed),
+        ast::Body::Set { branches, .. } => branches.iter().find_map(|branch| miscounted_star(branch, listed)),
     }
 }
 
