@@ -25,7 +25,7 @@ pub enum Ending {
     IncompatibleState(#[cfg_attr(not(test), expect(dead_code, reason = "the corpus records it"))] Crash),
     /// It fails in another way, and does not when it starts afresh.
     CrashesAfterRestoring(Crash),
-    /// So there is no checkpoint to resume from.
+    /// Before its checkpoint, or in the same way as the new one after it.
     OldScriptFails(Crash),
     /// Even when it starts afresh.
     NewScriptFails(Crash),

@@ -16,6 +16,9 @@ use crate::local::flink::engine::script::Script;
 use crate::local::flink::jvm::Jvm;
 use crate::sql::{JobScript, Resumption, Role, RowsAfterResume, StateTtl, TopicUse};
 
+/// Where two inputs race, as in an outer join that pads a NOT NULL column, a script crashes only on some runs.
+const TRIES_TO_CRASH_UNEDITED: usize = 4;
+
 pub struct Job<'a> {
     jvm: &'a Jvm,
     planned: Planned,
@@ -130,8 +133,24 @@ impl Stopped<'_> {
         Ok(match (start_afresh().await?, resume().await?) {
             (Run::Crashed(causes), _) => Ending::NewScriptFails(Crash { causes }),
             (fresh, Run::Completed(resumed)) => resumption(new, resumed, fresh),
+            (Run::Completed(_), Run::Crashed(_)) if self.meets_unedited(&crash).await? => Ending::OldScriptFails(crash),
             (Run::Completed(_), Run::Crashed(_)) => Ending::CrashesAfterRestoring(crash),
         })
+    }
+
+    /// Whether the old script, going on from its own checkpoint, has the same `crash`. Then the edit is not its cause.
+    async fn meets_unedited(&self, crash: &Crash) -> anyhow::Result<bool> {
+        let end = 2 * self.rows;
+        let mut records = Records::new();
+        add_records(&mut records, [self.job, self.job], self.clues, 0..end);
+        for _ in 0..TRIES_TO_CRASH_UNEDITED {
+            if let Run::Crashed(causes) = self.job.run(&records, &[end], Some(&self.checkpoint)).await?
+                && (Crash { causes }).summary() == crash.summary()
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
