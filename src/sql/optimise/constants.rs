@@ -33,12 +33,15 @@ impl Optimiser<'_> {
         }
         let mut known = of_inputs.first_mut().map(std::mem::take).unwrap_or_default();
         match &mut *node.op {
-            Op::Filter { conjuncts, .. } => {
+            Op::Filter { input, conjuncts } => {
                 *conjuncts = self.conditions_with(conjuncts, &known);
                 if let Some(simplified) = conditions(conjuncts) {
                     *conjuncts = simplified;
                 }
-                known.extend(conjuncts.iter().filter_map(pinned));
+                known.extend(all_pinned(conjuncts));
+                if conjuncts.is_empty() {
+                    *node = input.take();
+                }
                 known
             }
             Op::Project { input, items } => {
@@ -93,9 +96,17 @@ impl Optimiser<'_> {
         conjuncts.iter().flat_map(|conjunct| simplify_condition(&with_constants(conjunct, known)).conjuncts()).collect()
     }
 
-    fn put_in_join(&mut self, join: &mut Join, [mut left, right]: [Constants; 2]) -> Constants {
+    fn put_in_join(&mut self, join: &mut Join, [mut left, mut right]: [Constants; 2]) -> Constants {
         if join.as_of.is_some() {
             return left;
+        }
+        if matches!(join.kind, JoinKind::Semi | JoinKind::Anti) {
+            // A subquery always ends in a projection, which wraps such a constant in a cast.
+            for nullable in join.conjuncts.iter().flat_map(Scalar::walk).filter(|part| part.data_type.nullable) {
+                if let Some(id) = nullable.as_column() {
+                    right.remove(&id);
+                }
+            }
         }
         for known in [&left, &right] {
             if !known.is_empty() && join.conjuncts.iter().flat_map(Scalar::columns).any(|id| known.contains_key(&id)) {
@@ -105,7 +116,7 @@ impl Optimiser<'_> {
         }
         match join.kind {
             JoinKind::Inner => {
-                left.extend(right.into_iter().chain(join.conjuncts.iter().filter_map(pinned)));
+                left.extend(right.into_iter().chain(all_pinned(&join.conjuncts)));
                 left
             }
             JoinKind::Left | JoinKind::Semi => left,
@@ -148,6 +159,13 @@ fn with_constants(value: &Scalar, known: &Constants) -> Scalar {
             _ => constant.clone().cast(part.data_type.clone()),
         })
     })
+}
+
+/// Flink takes no column for a constant that is also tested in another way.
+fn all_pinned(conjuncts: &[Scalar]) -> Constants {
+    let other_tests = conjuncts.iter().filter(|test| !test.is(Operation::Equal) && !test.is(Operation::IsNull));
+    let tested_otherwise: HashSet<ColumnId> = other_tests.flat_map(Scalar::columns).collect();
+    conjuncts.iter().filter_map(pinned).filter(|(id, _)| !tested_otherwise.contains(id)).collect()
 }
 
 /// The column that `condition` allows one value for, and that value.

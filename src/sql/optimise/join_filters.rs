@@ -165,6 +165,9 @@ pub fn rejects_null(condition: &Scalar, is_null: &impl Fn(ColumnId) -> bool) -> 
 
 fn gives_null(value: &Scalar, is_null: &impl Fn(ColumnId) -> bool) -> bool {
     use Operation as O;
+    if let Some(("YEAR" | "QUARTER" | "MONTH" | "WEEK" | "HOUR" | "MINUTE" | "SECOND", [time])) = value.as_function() {
+        return gives_null(time, is_null);
+    }
     let Some((operation, args)) = value.as_operation() else { return value.as_column().is_some_and(is_null) };
     let is_arithmetic =
         matches!(operation, O::Add | O::Subtract | O::Multiply | O::Divide | O::Negate | O::Mod | O::Floor | O::Ceil);

@@ -13,7 +13,9 @@ mod pushdown;
 pub mod repeated_tests;
 pub mod simplify;
 pub mod uniqueness;
+mod window_bounds;
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use self::constants::Reach;
@@ -41,6 +43,7 @@ impl<'a> Optimiser<'a> {
     }
 
     pub fn optimise(&mut self, query: &mut Node) {
+        self.drop_casts_of_window_bounds(query, &mut HashSet::new());
         self.project_operands(query);
         self.put_in_constants(query, Reach::ThroughOver);
         self.split_overs(query);

@@ -12,7 +12,7 @@ use super::simplify::simplify;
 use super::{MAX_DEPTH, MAX_SIZE, Optimiser};
 use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::family::Families;
-use crate::sql::logical::{Column, Node, Op, Over};
+use crate::sql::logical::{Aggregate, Column, Node, Op, Over};
 use crate::sql::scalar::{Callee, ColumnId, Scalar, total_size};
 
 type Items = Vec<(Column, Scalar)>;
@@ -23,14 +23,19 @@ impl Optimiser<'_> {
             return;
         }
         if is_select_with_over(node) {
-            self.split(node);
+            return self.split(node);
         }
-        // The select list and its OVER clauses are done with, and so is a chain of projections without any.
-        while node.op.inputs().first().is_some_and(|input| continues(&node.op, &input.op)) {
+        // A chain of projections without OVER is done with.
+        while matches!(&*node.op, Op::Project { input, .. } if matches!(*input.op, Op::Project { .. })) {
             node = &mut node.op.inputs_mut()[0];
         }
+        let is_union = matches!(*node.op, Op::Union { .. });
         for input in node.op.inputs_mut() {
-            self.split_overs(input);
+            match &mut *input.op {
+                // The casts to the union's types come too late to be merged.
+                Op::Project { input: branch, .. } if is_union => self.split_overs(branch),
+                _ => self.split_overs(input),
+            }
         }
     }
 
@@ -51,11 +56,15 @@ impl Optimiser<'_> {
         let mut windows = overs.iter_mut().filter_map(as_over).filter(|over| !over.calls.is_empty()).collect_vec();
         // Two select lists with OVER are never merged.
         if !is_select_with_over(&input) {
-            while let Op::Project { .. } = &*input.op {
+            let mut mentioned = HashSet::new();
+            while let Op::Project { items: merged, .. } = &*input.op {
+                mentioned = merged.iter().flat_map(|(_, value)| value.columns()).collect();
                 let operands = windows.iter_mut().flat_map(|over| over.operands_mut());
                 input = self.merge_projection(input, items.iter_mut().map(|(_, value)| value).chain(operands));
             }
+            self.hide_window_properties(&mut input, &mentioned);
         }
+        self.split_overs(&mut input);
 
         for value in
             items.iter_mut().map(|(_, value)| value).chain(windows.iter_mut().flat_map(|over| over.operands_mut()))
@@ -78,6 +87,17 @@ impl Optimiser<'_> {
         }
         input.project(items);
         *select = input;
+    }
+
+    /// Of the properties of a `GROUP BY TUMBLE(…)`, only those exist that its select list has `mentioned`.
+    fn hide_window_properties(&mut self, node: &mut Node, mentioned: &HashSet<ColumnId>) {
+        let below = if let Op::Filter { input, .. } = &*node.op { input } else { &*node };
+        let Op::Aggregate(Aggregate { window: Some(grouped), .. }) = &*below.op else { return };
+        let hidden =
+            grouped.properties.iter().map(|column| column.id).filter(|id| !mentioned.contains(id)).collect_vec();
+        let span = node.span;
+        let shown = self.columns_of(node).into_iter().filter(|column| !hidden.contains(&column.id));
+        node.project(shown.map(|column| column.passed_on(span)).collect());
     }
 
     /// Puts the projection's values into `values`, and returns its input.
@@ -138,10 +158,6 @@ impl Optimiser<'_> {
         }
         before
     }
-}
-
-fn continues(op: &Op, input: &Op) -> bool {
-    matches!((op, input), (Op::Project { .. }, Op::Project { .. } | Op::Over(_)) | (Op::Over(_), Op::Over(_)))
 }
 
 fn as_over(node: &mut Node) -> Option<&mut Over> {

@@ -21,6 +21,12 @@ pub struct RepeatedTest {
     pub conditions: Fingerprint,
 }
 
+impl RepeatedTest {
+    fn new(upper: &Scalar, lower: &Scalar) -> Self {
+        Self { span: upper.span, conditions: Fingerprint::of([upper, lower].map(without_columns)) }
+    }
+}
+
 /// The conditions that each column has passed.
 type Tests = HashMap<ColumnId, Vec<Scalar>>;
 
@@ -45,13 +51,20 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
         Op::Join(join) => &join.conjuncts,
         _ => return tests,
     };
-    let own = conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts());
-    let own = own.filter_map(|condition| Some((subject(&condition)?.as_column()?, condition))).collect_vec();
+    let mut own = Vec::new();
+    for condition in conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()) {
+        if let Some(column) = subject(&condition).and_then(Scalar::as_column) {
+            own.push((column, condition));
+        } else if let Ok(column) = condition.columns().all_equal_value() {
+            // Flink may work out a test such as LIKE for the one value that is left.
+            let equalities = tests.get(&column).into_iter().flatten().filter(|lower| lower.is(Operation::Equal));
+            found.extend(equalities.map(|lower| RepeatedTest::new(&condition, lower)));
+        }
+    }
     for (column, upper) in &own {
         for lower in tests.get(column).into_iter().flatten() {
             if (names_values(upper) || names_values(lower)) && !admit_several_values([upper, lower]) {
-                let conditions = Fingerprint::of([upper, lower].map(without_columns));
-                found.push(RepeatedTest { span: upper.span, conditions });
+                found.push(RepeatedTest::new(upper, lower));
             }
         }
     }

@@ -64,7 +64,9 @@ fn fold(call: &Scalar, args: &[Scalar], is_time: &impl Fn(&Scalar) -> bool) -> O
             arg.clone()
         }
         (O::Coalesce, [first, ..]) if is_never_null(first) && keeps_type(first) => first.clone(),
-        (O::IsNull | O::IsNotNull, [arg]) if is_never_null(arg) => Scalar::boolean(operation == O::IsNotNull),
+        (O::IsNull | O::IsNotNull, [arg]) if is_never_null(arg) || always_has_value(arg) => {
+            Scalar::boolean(operation == O::IsNotNull)
+        }
         (O::Case, [condition, then, ..]) | (O::If, [condition, then, _])
             if truth(condition) == Some(true) && keeps_type(then) =>
         {
@@ -72,6 +74,9 @@ fn fold(call: &Scalar, args: &[Scalar], is_time: &impl Fn(&Scalar) -> bool) -> O
         }
         (O::Case | O::If, [condition, _, otherwise]) if truth(condition) == Some(false) && keeps_type(otherwise) => {
             otherwise.clone()
+        }
+        (O::Case, [condition, then, otherwise]) if let Some(holds) = truth(condition) => {
+            if holds { then } else { otherwise }.clone().cast(call.data_type.clone())
         }
         (O::Not, [arg]) => negate(arg),
         (O::And | O::Or, _) => junction(operation, args.to_vec()),
@@ -86,6 +91,17 @@ fn fold(call: &Scalar, args: &[Scalar], is_time: &impl Fn(&Scalar) -> bool) -> O
         (_, [a, b]) if operation.is_comparison() => comparison(operation, a, b),
         _ => return None,
     })
+}
+
+/// Whatever its type says: a constant in the place of a column, or a branch of a union, is cast to a nullable type.
+fn always_has_value(value: &Scalar) -> bool {
+    match value.as_operation() {
+        Some((Operation::Cast | Operation::Add | Operation::Subtract | Operation::Multiply, args)) => {
+            args.iter().all(always_has_value)
+        }
+        _ if value.as_literal().is_some() => !value.is_null(),
+        _ => !value.data_type.nullable,
+    }
 }
 
 fn between(value: &Scalar, low: &Scalar, high: &Scalar) -> Scalar {
@@ -120,7 +136,13 @@ pub fn conditions(conjuncts: &[Scalar]) -> Option<Vec<Scalar>> {
         );
     }
     let needless: HashSet<Scalar> = by_subject.into_values().flat_map(implied_by_the_others).collect();
-    Some(conjuncts.into_iter().filter(|conjunct| truth(conjunct).is_none() && !needless.contains(conjunct)).collect())
+    let has_asserted_choice = |conjunct: &Scalar| {
+        conjunct.is(Operation::Or) && conjunct.args().iter().any(|choice| asserted.contains(choice))
+    };
+    let is_needed = |conjunct: &&Scalar| {
+        truth(conjunct).is_none() && !needless.contains(*conjunct) && !has_asserted_choice(conjunct)
+    };
+    Some(conjuncts.iter().filter(is_needed).cloned().collect())
 }
 
 /// A list of choices, and the only one of them that the other conditions leave.
@@ -164,8 +186,18 @@ fn as_filter(condition: &Scalar) -> Scalar {
         {
             simplify_condition(&Scalar::condition(Operation::IsNotNull, vec![subject.clone()]))
         }
+        Some((Operation::Or, choices)) if let Some(widest) = widest_choice(condition, choices) => widest.clone(),
         _ => condition.clone(),
     }
+}
+
+/// The one of the `choices` that holds wherever any of them does.
+fn widest_choice<'a>(any_of_them: &Scalar, choices: &'a [Scalar]) -> Option<&'a Scalar> {
+    if subject(any_of_them).is_none() || choices.len() > MAX_COMPARED_CONDITIONS {
+        return None;
+    }
+    let holds_for_null = passes(any_of_them, None);
+    choices.iter().find(|choice| !holds_for_null && never_hold(vec![any_of_them.clone(), negate(choice)]))
 }
 
 fn negate(condition: &Scalar) -> Scalar {

@@ -13,6 +13,27 @@ use crate::sql::scalar::{ColumnId, Scalar};
 /// A long chain of joins would multiply them.
 pub const MAX_KEYS: usize = 8;
 
+/// Columns from both sides of a join count only if those of each side tell its rows apart.
+pub fn are_unique(node: &Node, columns: &BTreeSet<ColumnId>, budget: &mut Budget) -> bool {
+    if !unique_keys(node, budget).iter().any(|key| key.is_subset(columns)) {
+        return false;
+    }
+    let (mut below, mut columns) = (node, columns.clone());
+    while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
+        if let Op::Project { items, .. } = &*below.op {
+            let asked = items.iter().filter(|(column, _)| columns.contains(&column.id));
+            columns = asked.filter_map(|(_, value)| passed_on(value)).collect();
+        }
+        below = input;
+    }
+    let Op::Join(Join { sides, .. }) = &*below.op else { return true };
+    let of_side =
+        |side: &Node| side.columns().iter().map(|column| column.id).filter(|id| columns.contains(id)).collect();
+    let by_side: [BTreeSet<ColumnId>; 2] = sides.each_ref().map(of_side);
+    by_side.iter().any(BTreeSet::is_empty)
+        || sides.iter().zip(&by_side).all(|(side, own)| are_unique(side, own, budget))
+}
+
 pub fn unique_keys(node: &Node, budget: &mut Budget) -> Vec<BTreeSet<ColumnId>> {
     if !budget.affords(1, node.span) {
         return Vec::new();

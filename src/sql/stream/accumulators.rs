@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::graph::{Call, Content, Meaning, Slot, SlotName, Store};
+use super::trend::Trend;
 use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::family::Family;
 use crate::sql::logical::AggregateCall;
@@ -16,6 +17,7 @@ pub struct Accumulating<'a> {
     pub call: &'a AggregateCall,
     pub args: Vec<Slot>,
     pub filter: Option<Meaning>,
+    pub result: Trend,
 }
 
 #[derive(Clone, Copy)]
@@ -53,9 +55,7 @@ impl Accumulating<'_> {
         let function = &self.call.function;
         let arg = self.args.first().map_or(Kind::BigInt.not_null(), |arg| arg.data_type.clone());
         let sum = if let Kind::Decimal(_, scale) = arg.kind { Kind::Decimal(38, scale) } else { arg.kind.clone() };
-        let is_monotonic = self.args.first().is_some_and(|arg| {
-            arg.mark == if *function == AggregateFunction::Max { super::Mark::Rising } else { super::Mark::Falling }
-        });
+        let is_monotonic = matches!(self.result, Trend::Rising | Trend::Falling);
         match function {
             AggregateFunction::Count => vec![Kind::BigInt],
             AggregateFunction::Sum if mode.is_over && !mode.retracts && !arg.nullable => vec![sum],
@@ -64,7 +64,7 @@ impl Accumulating<'_> {
             AggregateFunction::Sum => vec![sum],
             AggregateFunction::Avg if arg.kind.is_integer() => vec![Kind::BigInt, Kind::BigInt],
             AggregateFunction::Avg => vec![if arg.kind == Kind::Float { Kind::Double } else { sum }, Kind::BigInt],
-            AggregateFunction::Min | AggregateFunction::Max if !mode.retracts || is_monotonic && !mode.is_over => {
+            AggregateFunction::Min | AggregateFunction::Max if !mode.retracts || is_monotonic => {
                 vec![if arg.kind.family() == Family::String { Kind::STRING } else { arg.kind }]
             }
             AggregateFunction::Listagg if !mode.retracts => vec![Kind::STRING, Kind::STRING],

@@ -6,17 +6,17 @@ use itertools::Itertools;
 
 use super::Builder;
 use super::accumulators::{self, Accumulating, Mode};
-use super::calc::{Input, Needed, Stream, columns_in};
-use super::choices::{Alternative, Choice};
-use super::graph::{Aspect, Changes, Feature, Kind, Mark, Meaning, Operator, Slot, SlotName, State};
+use super::calc::{Needed, Stream, columns_in};
+use super::choices::Choice;
+use super::graph::{Aspect, Changes, Feature, Kind, Meaning, Operator, Slot, SlotName, State};
 use super::layout::{Calls, Layout};
+use super::trend::{self, Terms, Trend};
 use crate::base::source::Span;
-use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::family::Families;
 use crate::sql::logical::{Aggregate, AggregateCall, Column};
 use crate::sql::operation::Operation;
 use crate::sql::optimise::simplify::simplify;
-use crate::sql::optimise::uniqueness::unique_keys;
+use crate::sql::optimise::uniqueness::are_unique;
 use crate::sql::scalar::{ColumnId, Scalar};
 use crate::sql::types;
 
@@ -38,19 +38,15 @@ impl Builder {
             self.note_removal(&stream, aggregate, &calls, span);
             for branch in &stream.0 {
                 // The projection that takes its place does not lead Flink to another order of the keys below.
-                if let Some(Alternative::Twin(..)) = self.alternatives.get(&branch.from) {
-                    self.alternatives.remove(&branch.from);
-                }
+                self.twins.remove(&branch.from);
             }
             return without_aggregate(stream, aggregate, &calls.read());
         }
         let (stream, _) = self.unpruned(&aggregate.input);
-        if has_lone_rows {
-            self.note_sums_of_lone_rows(&calls, span);
-        }
+        self.note_sums_without_nulls(&stream, &calls, span);
         self.note_constant_keys(&stream, aggregate, &calls, span);
         self.note_repeated_keys(&stream, aggregate, &calls, span);
-        self.note_extremes_after_rank(&stream, &calls, span);
+        self.note_calls_on_keys(aggregate, &calls, span);
         self.note_join_below(&stream, aggregate, &calls, span);
         self.note_rewrites(&calls.read(), aggregate, span);
         self.note_unread_operands(&stream, aggregate, &calls, span);
@@ -79,7 +75,7 @@ impl Builder {
         !grouped.is_empty()
             && aggregate.window.is_none()
             && aggregate.grouping_sets.is_none()
-            && unique_keys(&aggregate.input, &mut self.budget).iter().any(|key| key.is_subset(&grouped))
+            && are_unique(&aggregate.input, &grouped, &mut self.budget)
     }
 
     /// Flink has a plan that keeps the keys as they are written, and may have one that keeps them in the input's order.
@@ -98,13 +94,17 @@ impl Builder {
             return self.aggregate_in_layout(aggregate, stream, written, calls, span);
         };
         let moves_keys = !written.keys.iter().map(|(_, key)| positions[*key]).is_sorted();
+        // Flink weighs the order of the keys before it moves a filter past the normaliser.
+        let needs_no_calc = needs_no_calc && (stream.0[0].filter.is_empty() || !moves_keys);
         let mut as_input = written.clone();
         as_input.permute(&positions);
         let (usual, other) = if needs_no_calc { (as_input, written) } else { (written, as_input) };
         let usual = self.aggregate_in_layout(aggregate, stream, usual, calls, span);
-        let may_need_calc = self.operators[stream.0[0].from].kind == Kind::Rank || !positions.iter().all_unique();
-        if moves_keys && needs_no_calc && may_need_calc {
+        if moves_keys && needs_no_calc && !positions.iter().all_unique() {
             self.note_choice(span, Choice::KeyOrder);
+        }
+        if moves_keys {
+            self.note_filter_on_keys(&stream.0[0], keys, span);
         }
         // Where either plan needs one Calc, only a source makes Flink keep the written order.
         if moves_keys && (!needs_no_calc || self.operators[stream.0[0].from].kind == Kind::Source) {
@@ -121,8 +121,11 @@ impl Builder {
             |value| simplify(&branch.resolve(value), &|part| part.kind().is_of(Families::ANY_TIMESTAMP)).as_column();
         let columns: Vec<usize> = layout.wanted.iter().map(|(_, value)| as_column(value)).collect::<Option<_>>()?;
         let in_order = columns.iter().copied().sorted().dedup().collect_vec();
-        let takes_all =
-            in_order.len() == self.operators[branch.from].row.len() && !self.projected_sources.contains(&branch.from);
+        let from = &self.operators[branch.from];
+        // A rank loses its number and its unread columns only after this is decided.
+        let has_more_columns =
+            self.projected_sources.contains(&branch.from) || matches!(from.kind, Kind::Rank | Kind::Deduplicate);
+        let takes_all = in_order.len() == from.row.len() && !has_more_columns;
         let positions = columns.iter().map(|column| in_order.partition_point(|other| other < column)).collect();
         let needs_no_calc =
             branch.filter.iter().all(|condition| self.applies_before_normaliser(branch.from, condition));
@@ -168,14 +171,20 @@ impl Builder {
             row.insert(key_count, key[key_count].clone());
             ids.insert(key_count, None);
         }
-        self.mark_growing_sums(stream, calls, &input, &mut row[key.len()..]);
+        let mut accumulating = layout.accumulating(&input);
+        if trend::survives(&input.row, &layout.keys.iter().map(|(_, position)| *position).collect_vec()) {
+            for (call, result) in accumulating.iter_mut().zip(&mut row[key.len()..]) {
+                let terms = sign_of_terms(call.call, stream);
+                call.result = trend::of_aggregate(&call.call.function, &call.args, terms, &input.row);
+                result.trend = call.result;
+            }
+        } else {
+            trend::set_all(&mut row, Trend::Untracked);
+        }
         let retracts = input.changes.updates();
-        let totals = accumulators::store(
-            "accState",
-            &layout.accumulating(&input),
-            Mode { retracts, counts_rows: retracts, is_over: false },
-        )
-        .with(Feature::Ttl, expires);
+        let totals =
+            accumulators::store("accState", &accumulating, Mode { retracts, counts_rows: retracts, is_over: false })
+                .with(Feature::Ttl, expires);
         if !key.is_empty() || calls.iter().any(|(_, call)| call.distinct) {
             let edit = "group by a window, or let keys expire: SELECT /*+ STATE_TTL('t' = '7d') */ … FROM t\nthe hint names one input, so put a join, UNNEST, UNION ALL or window function in a subquery with an alias";
             self.warn_of_growing_state(
@@ -192,7 +201,7 @@ impl Builder {
         let state = State {
             key: Some(key),
             stores: vec![totals],
-            calls: layout.accumulating(&input).iter().map(Accumulating::as_call).collect(),
+            calls: accumulating.iter().map(Accumulating::as_call).collect(),
             settings: vec![(Aspect::InputRows, input.rows)],
             ..State::default()
         };
@@ -200,29 +209,15 @@ impl Builder {
             Operator { row, rows, changes, keys, state: Some(state), ..input.feeding(Kind::Aggregate, span) },
             (layout.identity(), aggregate.lifetime),
         );
-        self.note_calls_on_keys(id, aggregate);
+        self.note_results_like_keys(id, aggregate, all_calls);
         self.stream(id, ids)
     }
+}
 
-    /// A sum only grows where a filter keeps its terms from being negative.
-    fn mark_growing_sums(
-        &self,
-        stream: &Stream,
-        calls: &[&(Column, AggregateCall)],
-        input: &Input,
-        results: &mut [Slot],
-    ) {
-        let is_positive =
-            |term: &Scalar| stream.0.iter().all(|branch| is_never_negative(&branch.resolve(term), &branch.filter));
-        for ((_, call), result) in calls.iter().zip(results) {
-            if call.function == AggregateFunction::Sum
-                && input.changes == Changes::Inserts
-                && call.args.iter().all(is_positive)
-            {
-                result.mark = Mark::Rising;
-            }
-        }
-    }
+fn sign_of_terms(call: &AggregateCall, stream: &Stream) -> Terms {
+    let is_positive =
+        |term: &Scalar| stream.0.iter().all(|branch| is_never_negative(&branch.resolve(term), &branch.filter));
+    if call.args.iter().all(is_positive) { Terms::NeverNegative } else { Terms::OfAnySign }
 }
 
 fn is_never_negative(term: &Scalar, filter: &[Scalar]) -> bool {

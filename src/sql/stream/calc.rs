@@ -7,14 +7,15 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::Builder;
-use super::choices::{Alternative, Choice};
+use super::choices::{Choice, Twin};
 use super::graph::{Changes, Kind, Mark, Meaning, Operator, OperatorId, Slot, SlotName};
+use super::trend;
 use crate::base::source::Span;
 use crate::sql::analyse::literals::milliseconds;
 use crate::sql::family::Families;
 use crate::sql::logical::{ALL_COLUMNS, Column};
 use crate::sql::operation::Operation;
-use crate::sql::optimise::simplify::{conditions, literal_results, simplify};
+use crate::sql::optimise::simplify::{conditions, literal_results, simplify, simplify_condition, truth};
 use crate::sql::optimise::uniqueness::MAX_KEYS;
 use crate::sql::optimise::{MAX_DEPTH, MAX_SIZE};
 use crate::sql::scalar::{Callee, ColumnId, Fingerprint, Form, Memo, Scalar, total_size};
@@ -42,6 +43,12 @@ pub struct Input {
     pub rows: Meaning,
     pub changes: Changes,
     pub keys: Vec<BTreeSet<usize>>,
+}
+
+impl Stream {
+    pub fn is_fixed(&self, value: &Scalar) -> bool {
+        self.0.iter().all(|branch| branch.resolve(value).is_constant())
+    }
 }
 
 impl Branch {
@@ -252,6 +259,7 @@ impl Builder {
             input.rows = input.rows.plus(other.rows);
             input.changes = input.changes.and(other.changes);
             input.keys.clear();
+            trend::set_after_union(&mut input.row, &other.row);
             for (slot, more) in input.row.iter_mut().zip(&other.row) {
                 slot.meaning = slot.meaning.plus(more.meaning);
                 slot.data_type.nullable |= more.data_type.nullable;
@@ -279,15 +287,18 @@ impl Builder {
         let stray_watermark = simplified.iter().chain(filter).flat_map(Scalar::walk).find(is_of_plain_time);
 
         let span = kept.iter().chain(&simplified).map(|value| value.span).find(|span| span.end > 0).unwrap_or(span);
+        let mut row =
+            values.iter().zip(&simplified).map(|((name, _), value)| slot_for(name, value, &input.row)).collect_vec();
+        trend::set_after_calc(&mut row, &simplified, kept, &input.row);
         let operator = Operator {
             kind: Kind::Calc,
             span,
             inputs: vec![from],
             is_keyed: false,
-            row: values.iter().zip(&simplified).map(|((name, _), value)| slot_for(name, value, &input.row)).collect(),
+            row,
             rows: kept.iter().fold(input.rows, |rows, condition| rows.plus(meaning(condition, &input.row))),
             changes: input.changes,
-            keys: carried_keys(&input.keys, &simplified),
+            keys: carried_keys(input, &simplified),
             state: None,
         };
 
@@ -309,6 +320,10 @@ impl Builder {
             self.beyond(span, "an expression");
         }
 
+        if passable.is_none() || filter.iter().any(|condition| truth(&simplify_condition(condition)).is_some()) {
+            let conditions = filter.iter().map(|condition| meaning(condition, &self.operators[from].row)).collect_vec();
+            self.note_choice_on(span, Choice::LateFolding, conditions);
+        }
         if is_empty {
             return self.emit_unshared(Operator {
                 kind: Kind::Nothing,
@@ -320,15 +335,13 @@ impl Builder {
         if is_identity && !has_filter {
             return from;
         }
-        match self.alternatives.get(&from) {
-            Some(Alternative::KeyInPlaceOfCall) => self.note_choice(span, Choice::CallOnKey),
-            Some(Alternative::Twin(twin, places))
-                if !has_filter && simplified.iter().map(Scalar::as_column).eq(places.iter().copied().map(Some)) =>
-            {
-                return *twin;
-            }
-            Some(Alternative::Twin(..)) | None => {}
+        if let Some(Twin { id, places }) = self.twins.get(&from)
+            && !has_filter
+            && simplified.iter().map(Scalar::as_column).eq(places.iter().copied().map(Some))
+        {
+            return *id;
         }
+        self.note_filter_on_results_like_keys(from, kept, span);
         let names = operator.row.iter().map(|slot| slot.name.clone()).collect_vec();
         let is_on_updates = operator.changes.updates();
         let id = self.emit(operator, (kept.iter().map(Fingerprint::of).sorted().collect_vec(), &simplified, names));
@@ -348,16 +361,19 @@ pub fn slot_for(name: &Rc<str>, value: &Scalar, row: &[Slot]) -> Slot {
         Some(own) if name.is_empty() => own.name.clone(),
         _ => SlotName::Written(Rc::clone(name)),
     };
-    Slot { name, data_type: value.data_type.clone(), mark: mark(value, row), meaning: meaning(value, row) }
+    Slot { mark: mark(value, row), ..Slot::new(name, value.data_type.clone(), meaning(value, row)) }
 }
 
 /// The upsert keys whose columns are all among `values`, at their new positions.
-fn carried_keys(keys: &[BTreeSet<usize>], values: &[Scalar]) -> Vec<BTreeSet<usize>> {
+fn carried_keys(Operator { keys, row, .. }: &Operator, values: &[Scalar]) -> Vec<BTreeSet<usize>> {
     if keys.is_empty() {
         return Vec::new();
     }
-    let carriers =
-        values.iter().enumerate().filter_map(|(position, value)| Some((carries(value)?, position))).into_group_map();
+    // Nothing after this could tell that a cast bound is one, and a join does not know a window's key.
+    let hides_bound =
+        |value: &Scalar| value.as_column().is_none() && mark(value.without_casts(), row).is_window_bound();
+    let kept = values.iter().enumerate().filter(|(_, value)| !hides_bound(value));
+    let carriers = kept.filter_map(|(position, value)| Some((carries(value)?, position))).into_group_map();
     let mut carried = Vec::new();
     for key in keys.iter().filter(|key| key.iter().all(|column| carriers.contains_key(column))) {
         let choices = key.iter().map(|column| carriers[column].iter().copied()).multi_cartesian_product();

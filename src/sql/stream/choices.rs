@@ -1,18 +1,20 @@
 //! Where Flink picks one of several plans by their costs. The graph gets the usual one, and a note of the choice.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use itertools::Itertools;
 
 use super::Builder;
-use super::calc::{Needed, Stream};
+use super::calc::{Branch, Needed, Stream};
 use super::graph::{Feature, Kind, Operator, OperatorId, State};
 use super::layout::Calls;
 use crate::base::source::Span;
 use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::ast::JoinKind;
+use crate::sql::family::Families;
 use crate::sql::logical::{Aggregate, AggregateCall, Column, Join, LEFT, Lifetime, Node, Op};
+use crate::sql::operation::Operation;
 use crate::sql::optimise::repeated_tests::RepeatedTest;
 use crate::sql::optimise::simplify::simplify;
 use crate::sql::scalar::{ColumnId, Fingerprint, Scalar, total_size};
@@ -29,18 +31,17 @@ pub enum Choice {
     ConstantBesideOver,
     #[strum(to_string = "which columns a sort keeps")]
     SortedColumns,
-    #[strum(to_string = "which columns a rank keeps for the next one")]
-    RankAfterRank,
     #[strum(to_string = "grouping sets in a window")]
     WindowWithGroupingSets,
     #[strum(to_string = "what Flink keeps of an operand that no aggregate needs")]
     UnreadOperand,
     #[strum(to_string = "an aggregate that does not follow its window function directly")]
     AttachedWindow,
-    #[strum(to_string = "whether two readers share this operator")]
-    SharedOperator,
     #[strum(to_string = "a query that can give no row")]
     EmptyInput,
+    /// Its outcome shows only after the rewrites that fold conditions.
+    #[strum(to_string = "whether Flink sees that a condition always or never holds")]
+    LateFolding,
     #[strum(to_string = "an aggregate of the group's own key")]
     CallOnKey,
     #[strum(to_string = "whether Flink keeps a key that a filter has fixed")]
@@ -53,6 +54,8 @@ pub enum Choice {
     RepeatedTest,
     #[strum(to_string = "the order in which Flink applies two subqueries")]
     SubqueryOrder,
+    #[strum(to_string = "whether Flink applies a subquery before the join below it")]
+    SubqueryBeforeJoin,
     #[strum(to_string = "whether Flink keeps an aggregate whose results nothing reads")]
     UnreadAggregate,
     #[strum(to_string = "which operator gets the hint of an aggregate that Flink removes")]
@@ -61,14 +64,16 @@ pub enum Choice {
     InheritedHint,
     #[strum(to_string = "the order of an aggregate's keys")]
     KeyOrder,
-    #[strum(to_string = "how Flink sums groups that have one row each")]
-    SumOfLoneRows,
-    #[strum(to_string = "whether the order of a Top-N spares an extreme its retractions")]
-    ExtremeAfterRank,
+    #[strum(to_string = "how Flink sums updates of a column that is never NULL")]
+    SumWithoutNulls,
     #[strum(to_string = "two keys of an aggregate that are one column")]
     RepeatedKey,
-    #[strum(to_string = "where Flink copies the result of an aggregate that is written twice")]
-    RepeatedCall,
+    #[strum(to_string = "whether Flink moves an aggregate's columns before a subquery or after it")]
+    ProjectionBesideSubquery,
+    #[strum(to_string = "whether Flink drops NULLs before a subquery or after it")]
+    FilterBesideSubquery,
+    #[strum(to_string = "whether a shifted time stays a time attribute beside OVER")]
+    ShiftedTimeBesideOver,
 }
 
 pub struct ChoiceMade {
@@ -79,17 +84,42 @@ pub struct ChoiceMade {
     pub grounds: Option<Fingerprint>,
 }
 
-/// Another plan for an aggregate, which is cheaper only together with what follows.
-pub enum Alternative {
-    /// For `MAX(key)` and its kin. It needs a Calc after it.
-    KeyInPlaceOfCall,
-    /// The same aggregate with its keys in another order, and where the usual one has each of its columns.
-    Twin(OperatorId, Vec<usize>),
+/// An aggregate with its keys in another order, which is cheaper only together with what follows.
+pub struct Twin {
+    pub id: OperatorId,
+    /// Where the usual one has each of its columns.
+    pub places: Vec<usize>,
 }
 
 impl Builder {
     pub(super) fn note_choice(&mut self, span: Span, choice: Choice) {
         self.graph.choices.push(ChoiceMade { span, choice, grounds: None });
+    }
+
+    /// For a choice that goes the same way wherever its `grounds` are the same.
+    pub(super) fn note_choice_on(&mut self, span: Span, choice: Choice, grounds: impl Hash) {
+        self.graph.choices.push(ChoiceMade { span, choice, grounds: Some(Fingerprint::of((choice, grounds))) });
+    }
+
+    /// Stands for what a Calc that gives `values` would cost, and for the columns that it would read.
+    pub(super) fn footing<'v>(
+        &self,
+        stream: &Stream,
+        values: impl IntoIterator<Item = &'v Scalar> + Clone,
+    ) -> Fingerprint {
+        let of_branch = |branch: &Branch| {
+            let from = &self.operators[branch.from];
+            let shape = |value: &Scalar| {
+                let value = branch.resolve(value);
+                let is_computed = value.without_casts().as_column().is_none();
+                (value.as_column(), is_computed, value.columns().collect::<BTreeSet<_>>())
+            };
+            let row = from.row.iter().map(|slot| &slot.data_type.kind).collect_vec();
+            let tested: BTreeSet<_> = branch.filter.iter().flat_map(Scalar::columns).collect();
+            let shapes = values.clone().into_iter().map(shape).collect_vec();
+            Fingerprint::of((from.kind, self.projected_sources.contains(&branch.from), row, tested, shapes))
+        };
+        Fingerprint::of(stream.0.iter().map(of_branch).collect_vec())
     }
 
     /// For a choice that `node` decides, together with which of its columns are `needed`, and `more`.
@@ -104,11 +134,7 @@ impl Builder {
         let mut columns = HashMap::new();
         let outline = self.outline(node, &mut columns);
         let needed = needed.iter().filter_map(|id| columns.get(id)).sorted().collect_vec();
-        self.graph.choices.push(ChoiceMade {
-            span,
-            choice,
-            grounds: Some(Fingerprint::of((choice, outline, needed, more))),
-        });
+        self.note_choice_on(span, choice, (outline, needed, more));
     }
 
     /// Leaves out the values of literals. `columns` gets what stands for each column.
@@ -135,6 +161,36 @@ impl Builder {
         ))
     }
 
+    /// Stands for the share of rows that Flink expects `node` to give, which no projection changes.
+    fn selectivity(&mut self, node: &Node) -> Fingerprint {
+        let inputs = node.op.inputs().iter().map(|input| self.selectivity(input)).collect_vec();
+        let values = node.op.values();
+        if !self.budget.affords(1 + total_size(values.iter().copied()), node.span) {
+            return Fingerprint::of(());
+        }
+        if let Op::Project { .. } | Op::Watermark { .. } = *node.op {
+            return inputs[0];
+        }
+        let terms = values.into_iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec();
+        Fingerprint::of((std::mem::discriminant(&*node.op), inputs, terms))
+    }
+
+    /// Stands for the operator below an aggregate, and for which steps in between are plain copies. Flink drops those,
+    /// and some of its rules apply only then.
+    fn way_from_operator(&mut self, stream: &Stream, aggregate: &Aggregate) -> Fingerprint {
+        let mut are_copies = Vec::new();
+        let mut below = &aggregate.input;
+        while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
+            if let Op::Project { items, .. } = &*below.op {
+                let columns = self.columns_of(input).into_iter().map(|column| Some(column.id));
+                are_copies.push(items.iter().map(|(_, value)| value.as_column()).eq(columns));
+            }
+            below = input;
+        }
+        let kinds = stream.0.iter().map(|branch| self.operators[branch.from].kind).collect_vec();
+        Fingerprint::of((kinds, are_copies))
+    }
+
     pub(super) fn note_repeated_test(&mut self, RepeatedTest { span, conditions }: RepeatedTest) {
         self.graph.choices.push(ChoiceMade { span, choice: Choice::RepeatedTest, grounds: Some(conditions) });
     }
@@ -148,18 +204,81 @@ impl Builder {
         }
     }
 
-    /// Flink works out equal calls once, and may copy the result only after the subquery.
-    pub(super) fn note_repeated_calls_below(&mut self, join: &Join, needed: &Needed, span: Span) {
+    pub(super) fn note_subquery_above_inner_join(&mut self, join: &Join, span: Span) {
+        let below = without_calcs(&join.sides[LEFT]);
+        if is_subquery(join) && matches!(&*below.op, Op::Join(Join { kind: JoinKind::Inner, as_of: None, .. })) {
+            self.note_choice_about(span, Choice::SubqueryBeforeJoin, &join.sides[LEFT], &Needed::new(), join.kind);
+        }
+    }
+
+    /// `items` are computed before the operator.
+    pub(super) fn note_constants_beside_over(&mut self, items: &[(Column, Scalar)], span: Span) {
+        let constants = items.iter().enumerate().filter(|(_, (_, value))| value.is_constant());
+        let constants = constants.map(|(position, (_, value))| (position, value.callee(), &value.data_type));
+        let constants = constants.collect_vec();
+        if !constants.is_empty() {
+            self.note_choice_on(span, Choice::ConstantBesideOver, (constants, items.len()));
+        }
+    }
+
+    /// Flink does not end the attribute of a sum that it computes before the operator.
+    pub(super) fn note_shifted_time_beside_over(&mut self, items: &[(Column, Scalar)], span: Span) {
+        let is_shifted_time = |value: &Scalar| {
+            value.kind().is_of(Families::ANY_TIMESTAMP) && (value.is(Operation::Add) || value.is(Operation::Subtract))
+        };
+        if items.iter().any(|(_, value)| is_shifted_time(value)) {
+            self.note_choice(span, Choice::ShiftedTimeBesideOver);
+        }
+    }
+
+    /// Flink merges the two Calcs unless that drops a test, since it then expects more rows.
+    pub(super) fn note_filters_around_window(
+        &mut self,
+        before: &Stream,
+        columns: &[Column],
+        after: &Branch,
+        span: Span,
+    ) {
+        let tested = after.filter.iter().flat_map(Scalar::columns).collect_vec();
+        if tested.is_empty() {
+            return;
+        }
+        for branch in &before.0 {
+            let values = tested.iter().filter_map(|position| branch.values.get(&columns.get(*position)?.id));
+            let tested_after: HashSet<usize> = values.flat_map(Scalar::columns).collect();
+            if branch.filter.iter().flat_map(Scalar::columns).any(|column| tested_after.contains(&column)) {
+                let filters =
+                    [&branch.filter, &after.filter].map(|filter| filter.iter().map(Fingerprint::of).collect_vec());
+                self.note_choice_on(span, Choice::FiltersAroundWindow, filters);
+            }
+            if branch.values.values().any(Scalar::is_constant) {
+                self.note_choice_on(span, Choice::FiltersAroundWindow, &tested);
+            }
+        }
+    }
+
+    /// Flink may copy or reorder the columns of an aggregate only after the subquery.
+    pub(super) fn note_subquery_above_aggregate(&mut self, join: &Join, needed: &Needed, span: Span) {
         let mut below = &join.sides[LEFT];
-        let mut copies_a_column = false;
+        let mut moves_a_column = false;
         while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
             if let Op::Project { items, .. } = &*below.op {
-                copies_a_column |= !items.iter().filter_map(|(_, value)| value.as_column()).all_unique();
+                moves_a_column |= !items.iter().filter_map(|(_, value)| value.as_column()).is_sorted_by(|a, b| a < b);
             }
             below = input;
         }
-        if is_subquery(join) && copies_a_column && matches!(*below.op, Op::Aggregate(_)) {
-            self.note_choice_about(span, Choice::RepeatedCall, &join.sides[LEFT], needed, join.kind);
+        if is_subquery(join) && moves_a_column && matches!(*below.op, Op::Aggregate(_)) {
+            self.note_choice_about(span, Choice::ProjectionBesideSubquery, &join.sides[LEFT], needed, join.kind);
+        }
+    }
+
+    /// Flink expects few NULLs, so to drop them before the subquery is hardly worth a Calc.
+    pub(super) fn note_weak_filter_beside_subquery(&mut self, join: &Join, left: &Stream, span: Span) {
+        let drops_only_nulls = |branch: &Branch| {
+            !branch.filter.is_empty() && branch.filter.iter().all(|condition| condition.is(Operation::IsNotNull))
+        };
+        if is_subquery(join) && left.0.iter().any(drops_only_nulls) {
+            self.note_choice(span, Choice::FilterBesideSubquery);
         }
     }
 
@@ -185,12 +304,17 @@ impl Builder {
     }
 
     /// A sum of values that are never NULL can do without its count.
-    pub(super) fn note_sums_of_lone_rows(&mut self, calls: &Calls, span: Span) {
-        let may_lose_its_count = |call: &AggregateCall| {
-            call.function == AggregateFunction::Sum && call.args.iter().all(|arg| !arg.data_type.nullable)
+    pub(super) fn note_sums_without_nulls(&mut self, stream: &Stream, calls: &Calls, span: Span) {
+        let [branch] = stream.0.as_slice() else { return };
+        let is_required_column = |term: &Scalar| {
+            !term.data_type.nullable && simplify(&branch.resolve(term), &|_| false).as_column().is_some()
         };
-        if calls.read().iter().any(|(_, call)| may_lose_its_count(call)) {
-            self.note_choice(span, Choice::SumOfLoneRows);
+        let may_lose_its_count =
+            |call: &AggregateCall| call.function == AggregateFunction::Sum && call.args.iter().all(is_required_column);
+        if self.operators[branch.from].changes.updates()
+            && calls.read().iter().any(|(_, call)| may_lose_its_count(call))
+        {
+            self.note_choice(span, Choice::SumWithoutNulls);
         }
     }
 
@@ -199,10 +323,21 @@ impl Builder {
         self.note_constant_keys(stream, aggregate, calls, span);
         let takes_a_hint = |operator: &Operator| matches!(operator.kind, Kind::Aggregate | Kind::Join);
         if aggregate.lifetime != Lifetime::OfPlatform && self.operators.iter().any(takes_a_hint) {
-            self.note_choice_about(span, Choice::StrayHint, &aggregate.input, &Needed::new(), aggregate.lifetime);
+            let below = stream.0.iter().map(|branch| (self.operators[branch.from].kind, branch.filter.is_empty()));
+            self.note_choice_on(span, Choice::StrayHint, (aggregate.lifetime, below.collect_vec()));
         }
         if calls.written.iter().any(|(_, call)| !call.gives_back_a_lone_operand()) {
-            self.note_choice_about_aggregate(span, Choice::UnreadAggregate, aggregate, calls);
+            let way = self.way_from_operator(stream, aggregate);
+            self.note_choice_on(span, Choice::UnreadAggregate, (way, aggregate.keys.len(), calls.read().len()));
+        }
+    }
+
+    /// Such a filter could also stand above the aggregate, which leads Flink to either order of the keys.
+    pub(super) fn note_filter_on_keys(&mut self, branch: &Branch, keys: &[&(Column, Scalar)], span: Span) {
+        let grouped = keys.iter().filter_map(|(_, key)| branch.resolve(key).as_column()).collect_vec();
+        let tested: BTreeSet<usize> = branch.filter.iter().flat_map(Scalar::columns).collect();
+        if !tested.is_empty() && tested.iter().all(|column| grouped.contains(column)) {
+            self.note_choice(span, Choice::KeyOrder);
         }
     }
 
@@ -211,52 +346,52 @@ impl Builder {
         let places =
             twin.values.iter().filter_map(|(id, value)| Some((value.as_column()?, usual.values.get(id)?.as_column()?)));
         let places = places.sorted().map(|(_, place)| place).collect();
-        self.alternatives.entry(usual.from).or_insert(Alternative::Twin(twin.from, places));
+        self.twins.entry(usual.from).or_insert(Twin { id: twin.from, places });
     }
 
-    pub(super) fn note_calls_on_keys(&mut self, id: OperatorId, aggregate: &Aggregate) {
-        let is_on_a_key = |call: &AggregateCall| {
-            matches!(
-                call.function,
-                AggregateFunction::Min | AggregateFunction::Max | AggregateFunction::Avg | AggregateFunction::LastValue
-            ) && aggregate.keys.iter().any(|(_, key)| call.args.first() == Some(key))
-        };
-        if is_reduced(aggregate) && aggregate.calls.iter().any(|(_, call)| is_on_a_key(call)) {
-            self.alternatives.insert(id, Alternative::KeyInPlaceOfCall);
+    /// The rule that rewrites sums and averages also puts the key in the place of `MAX(key)` and its kin. Its plan wins
+    /// if it is left with fewer calls.
+    pub(super) fn note_calls_on_keys(&mut self, aggregate: &Aggregate, calls: &Calls, span: Span) {
+        let read = calls.read().into_iter().map(|(_, call)| call).unique().collect_vec();
+        let (on_keys, others): (Vec<_>, Vec<_>) = read.iter().partition(|call| may_give_way_to_key(call, aggregate));
+        if on_keys.len() > counts_added_for_sums(&others) {
+            let shapes = read.iter().map(|call| {
+                let counts = counts_added_for_sums(&[call]);
+                (&call.function, call.distinct, may_give_way_to_key(call, aggregate), counts)
+            });
+            let grounds = (shapes.collect_vec(), counts_added_for_sums(&others));
+            self.note_choice_on(span, Choice::CallOnKey, grounds);
         }
     }
 
-    fn note_choice_about_aggregate(&mut self, span: Span, choice: Choice, aggregate: &Aggregate, calls: &Calls) {
-        let calls = calls
-            .written
-            .iter()
-            .map(|(column, call)| (&call.function, call.distinct, calls.needed.contains(&column.id)));
-        self.note_choice_about(
-            span,
-            choice,
-            &aggregate.input,
-            &Needed::new(),
-            (aggregate.keys.len(), calls.collect_vec()),
-        );
+    /// For a filter on such a call, which the other plan applies before the aggregate.
+    pub(super) fn note_results_like_keys(&mut self, id: OperatorId, aggregate: &Aggregate, calls: &Calls) {
+        let read = calls.read();
+        let first_result = self.operators[id].row.len() - read.len();
+        let places = read.iter().positions(|(_, call)| may_give_way_to_key(call, aggregate));
+        let places = places.map(|place| first_result + place).collect_vec();
+        if !places.is_empty() {
+            self.results_like_keys.insert(id, places);
+        }
+    }
+
+    pub(super) fn note_filter_on_results_like_keys(&mut self, from: OperatorId, filter: &[Scalar], span: Span) {
+        let Some(places) = self.results_like_keys.get(&from) else { return };
+        let is_on_one = |condition: &Scalar| condition.columns().any(|column| places.contains(&column));
+        if filter.iter().any(is_on_one) {
+            let conditions = filter.iter().map(|condition| condition.walk().map(Scalar::callee).collect_vec());
+            let tested = filter.iter().flat_map(Scalar::columns).collect_vec();
+            self.note_choice_on(span, Choice::CallOnKey, (places.clone(), conditions.collect_vec(), tested));
+        }
     }
 
     pub(super) fn note_constant_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
         let has_own_keys = stream.0.iter().any(|branch| !self.operators[branch.from].keys.is_empty());
-        if has_own_keys && aggregate.keys.iter().any(|(_, key)| key.is_constant()) {
-            self.note_choice_about_aggregate(span, Choice::ConstantKey, aggregate, calls);
-        }
-    }
-
-    /// Without a filter in between, Flink knows that the column which a Top-N orders by only rises or falls.
-    pub(super) fn note_extremes_after_rank(&mut self, stream: &Stream, calls: &Calls, span: Span) {
-        let is_extreme =
-            |call: &AggregateCall| matches!(call.function, AggregateFunction::Min | AggregateFunction::Max);
-        if let [branch] = stream.0.as_slice()
-            && self.operators[branch.from].kind == Kind::Rank
-            && calls.read().iter().any(|(_, call)| is_extreme(call))
-        {
-            let grounds = Some(Fingerprint::of((Choice::ExtremeAfterRank, branch.filter.is_empty())));
-            self.graph.choices.push(ChoiceMade { span, choice: Choice::ExtremeAfterRank, grounds });
+        if has_own_keys && aggregate.keys.iter().any(|(_, key)| stream.is_fixed(key)) {
+            let keys = aggregate.keys.iter().map(|(_, key)| (key.is_constant(), stream.is_fixed(key))).collect_vec();
+            let can_be_removed = calls.read().iter().all(|(_, call)| call.gives_back_a_lone_operand());
+            let way = self.way_from_operator(stream, aggregate);
+            self.note_choice_on(span, Choice::ConstantKey, (keys, can_be_removed, way));
         }
     }
 
@@ -265,7 +400,8 @@ impl Builder {
         let columns =
             aggregate.keys.iter().filter_map(|(_, key)| simplify(&branch.resolve(key), &|_| false).as_column());
         if aggregate.window.is_none() && !columns.collect_vec().into_iter().all_unique() {
-            self.note_choice_about_aggregate(span, Choice::RepeatedKey, aggregate, calls);
+            let more = (aggregate.keys.len(), functions(calls));
+            self.note_choice_about(span, Choice::RepeatedKey, &aggregate.input, &Needed::new(), more);
         }
     }
 
@@ -301,9 +437,14 @@ impl Builder {
                 .as_column()
                 .is_some_and(|position| join_key.iter().any(|slot| slot.name.text() == row[position].name.text()))
         };
-        let is_worth_it = join_key.is_empty() || aggregate.keys.iter().any(|(_, key)| is_joined_on(key));
+        let is_worth_it =
+            join_key.is_empty() || calls.read().is_empty() || aggregate.keys.iter().any(|(_, key)| is_joined_on(key));
         if is_inner && is_worth_it && calls.read().iter().all(|(_, call)| can_split(call)) {
-            self.note_choice_about_aggregate(span, Choice::AggregateBeforeJoin, aggregate, calls);
+            let keys = aggregate.keys.iter().map(|(_, key)| key);
+            let operands = keys.chain(calls.written.iter().flat_map(|(_, call)| call.operands())).collect_vec();
+            let footing = self.footing(stream, operands);
+            let grounds = (footing, self.selectivity(&aggregate.input), aggregate.keys.len(), functions(calls));
+            self.note_choice_on(span, Choice::AggregateBeforeJoin, grounds);
         }
     }
 
@@ -317,8 +458,21 @@ impl Builder {
         let may_drop_projection = !read.iter().any(|operand| is_computed(operand))
             && calls.written.iter().flat_map(|(_, call)| call.operands()).any(is_computed)
             && (own_keys > 1 || stream.0.iter().any(|branch| branch.filter.is_empty()));
-        if may_drop_projection {
-            self.note_choice_about_aggregate(span, Choice::UnreadOperand, aggregate, calls);
+        if !may_drop_projection {
+            return;
+        }
+        let keys = aggregate.keys.iter().map(|(_, key)| key).collect_vec();
+        let operands = calls.written.iter().flat_map(|(_, call)| call.operands());
+        let all =
+            keys.iter().copied().chain(operands).chain(aggregate.window.iter().map(|grouped| &grouped.window.time));
+        let all = all.collect_vec();
+        for branch in &stream.0 {
+            let from = &self.operators[branch.from];
+            let used: BTreeSet<usize> =
+                all.iter().flat_map(|value| branch.resolve(value).columns().collect_vec()).collect();
+            let key_order = (0..keys.len()).sorted_by_key(|key| branch.resolve(keys[*key]).as_column()).collect_vec();
+            let widths = (used.len(), from.row.len(), self.projected_sources.contains(&branch.from));
+            self.note_choice_on(span, Choice::UnreadOperand, (from.kind, branch.filter.is_empty(), widths, key_order));
         }
     }
 
@@ -354,9 +508,41 @@ impl Builder {
     }
 }
 
-/// Whether the rule that rewrites sums and averages applies. It simplifies the other calls too.
-fn is_reduced(aggregate: &Aggregate) -> bool {
-    aggregate.calls.iter().any(|(_, call)| matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg))
+/// With whether anything reads each.
+fn functions(calls: &Calls) -> Fingerprint {
+    let written = calls.written.iter();
+    Fingerprint::of(
+        written.map(|(column, call)| (&call.function, call.distinct, calls.needed.contains(&column.id))).collect_vec(),
+    )
+}
+
+fn is_sum(call: &AggregateCall) -> bool {
+    matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
+}
+
+fn may_give_way_to_key(call: &AggregateCall, aggregate: &Aggregate) -> bool {
+    use AggregateFunction::{Avg, FirstValue, LastValue, Max, Min};
+    matches!(call.function, Min | Max | Avg | FirstValue | LastValue)
+        && aggregate.keys.iter().any(|(_, key)| call.args.first() == Some(key))
+        && aggregate.calls.iter().any(|(_, call)| is_sum(call))
+}
+
+/// An average, and a sum that can be NULL, become a sum and a count. Such a count may be there already.
+fn counts_added_for_sums(calls: &[&AggregateCall]) -> usize {
+    let counted = |call: &AggregateCall| call.args.first().filter(|arg| arg.data_type.nullable).cloned();
+    let present = calls
+        .iter()
+        .filter(|call| call.function == AggregateFunction::Count && !call.distinct && call.filter.is_none());
+    let present = present.map(|call| counted(call)).collect_vec();
+    let needs_count =
+        |call: &AggregateCall| is_sum(call) && (call.function == AggregateFunction::Avg || counted(call).is_some());
+    calls
+        .iter()
+        .filter(|call| needs_count(call))
+        .map(|call| counted(call))
+        .unique()
+        .filter(|count| !present.contains(count))
+        .count()
 }
 
 fn is_subquery(join: &Join) -> bool {
@@ -364,12 +550,15 @@ fn is_subquery(join: &Join) -> bool {
 }
 
 fn subquery_join_below(join: &Join) -> Option<&Join> {
-    let mut below = &join.sides[LEFT];
-    while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
-        below = input;
-    }
-    match &*below.op {
+    match &*without_calcs(&join.sides[LEFT]).op {
         Op::Join(lower) if is_subquery(lower) => Some(lower),
         _ => None,
     }
+}
+
+fn without_calcs(mut node: &Node) -> &Node {
+    while let Op::Project { input, .. } | Op::Filter { input, .. } = &*node.op {
+        node = input;
+    }
+    node
 }

@@ -5,6 +5,7 @@ use std::hash::Hash;
 use std::rc::Rc;
 
 use super::choices::ChoiceMade;
+use super::trend::Trend;
 use crate::base::source::Span;
 use crate::sql::ast::PatternTerm;
 use crate::sql::scalar::{Fingerprint, Form, Scalar};
@@ -113,6 +114,7 @@ pub struct Slot {
     pub name: SlotName,
     pub data_type: DataType,
     pub mark: Mark,
+    pub trend: Trend,
     pub meaning: Meaning,
 }
 
@@ -145,9 +147,6 @@ pub enum Mark {
     ProcessingTime,
     WindowStart(WindowMark),
     WindowEnd(WindowMark),
-    /// An aggregate that only grows, or only shrinks.
-    Rising,
-    Falling,
     Unknown,
 }
 
@@ -314,7 +313,7 @@ impl Store {
 
 impl Slot {
     pub fn new(name: impl Into<SlotName>, data_type: DataType, meaning: Meaning) -> Self {
-        Self { name: name.into(), data_type, mark: Mark::Plain, meaning }
+        Self { name: name.into(), data_type, mark: Mark::Plain, trend: Trend::Steady, meaning }
     }
 
     pub fn at(&self, position: usize) -> Scalar {

@@ -9,6 +9,7 @@ use super::calc::{Branch, Input, Needed, Operands, Stream, columns_in, meaning};
 use super::choices::Choice;
 use super::graph::{Aspect, Changes, Content, Feature, Kind, Mark, Meaning, Operator, Slot, State, Store};
 use super::interval::{TimeBounds, without_offset};
+use super::trend::{self, Trend};
 use crate::sql::operation::Operation;
 use crate::sql::optimise::join_filters::side_of;
 use crate::sql::optimise::operands::cast_to_one_type;
@@ -55,7 +56,9 @@ impl Builder {
         let right = self.node(&join.sides[RIGHT], if join.as_of.is_some() { &of_right } else { &for_right });
         let streams = [left, right];
         self.note_stacked_subqueries(join, needed, span);
-        self.note_repeated_calls_below(join, needed, span);
+        self.note_subquery_above_inner_join(join, span);
+        self.note_subquery_above_aggregate(join, needed, span);
+        self.note_weak_filter_beside_subquery(join, &streams[LEFT], span);
         let version = join.as_of.as_ref().map(|time| self.version(time, &streams, &right_columns, span));
         let condition = self.condition(join, &streams, &of_right);
         let kind = match &version {
@@ -82,14 +85,13 @@ impl Builder {
                 for either in &join.sides {
                     self.note_choice_about(span, Choice::UnreadJoinSide, either, &Needed::new(), ());
                 }
-            } else if streams[side].0.iter().any(|branch| self.alternatives.contains_key(&branch.from)) {
+            } else if streams[side].0.iter().any(|branch| self.twins.contains_key(&branch.from)) {
                 self.note_choice_about(span, Choice::JoinedKeyOrder, &join.sides[side], &stored, ());
             }
         }
         if let Some(version) = &version {
             self.check_temporal(join, version, &condition, span);
-            let is_fixed = |key: &Scalar| streams[LEFT].0.iter().all(|branch| branch.resolve(key).is_constant());
-            if condition.equalities.iter().any(|[left, _]| is_fixed(left)) {
+            if condition.equalities.iter().any(|[left, _]| streams[LEFT].is_fixed(left)) {
                 // A filter above on the other side's key may then be found never to hold.
                 self.beyond(span, "a temporal join on a key that a filter has fixed");
             }
@@ -119,8 +121,14 @@ impl Builder {
         if kind == Kind::WindowJoin && condition.is_by_processing_time {
             self.report(Rule::NotInStreaming, span, "Flink has no window join by processing time", "use an event time");
         }
-        if condition.equalities.is_empty() && kind != Kind::WindowJoin {
-            self.note_choice(span, Choice::JoinWithoutKey);
+        // The test of NOT IN is no key to begin with, so no constant has taken its place.
+        let is_not_in = join.conjuncts.iter().any(|test| test.is(Operation::IsNotFalse) && test.columns().count() > 1);
+        let has_fixed_key = |side: usize| condition.equalities.iter().any(|pair| streams[side].is_fixed(&pair[side]));
+        let may_lose_its_key = kind != Kind::TemporalJoin && (has_fixed_key(LEFT) || has_fixed_key(RIGHT));
+        if may_lose_its_key || condition.equalities.is_empty() && kind != Kind::WindowJoin && !is_not_in {
+            for side in [LEFT, RIGHT] {
+                self.note_choice_about(span, Choice::JoinWithoutKey, &join.sides[side], &stored, (side, join.kind));
+            }
         }
         if condition.is_unsure {
             self.beyond(span, "a join on columns whose time attributes are not known");
@@ -150,6 +158,10 @@ impl Builder {
         if is_semi_or_anti(join) {
             row.truncate(left.input.row.len());
             ids.truncate(row.len());
+        }
+
+        if !keeps_trends(join, condition, sides) {
+            trend::set_all(&mut row, Trend::Untracked);
         }
 
         let mut state = state(join, kind, sides);
@@ -373,6 +385,13 @@ fn left_against_right<'a>(conjunct: &'a Scalar, of_right: &HashSet<ColumnId>) ->
 
 fn is_semi_or_anti(join: &Join) -> bool {
     matches!(join.kind, JoinKind::Semi | JoinKind::Anti)
+}
+
+fn keeps_trends(join: &Join, condition: &Condition, sides: &[StoredSide; 2]) -> bool {
+    join.kind != JoinKind::Anti
+        && sides.iter().all(|side| trend::survives(&side.input.row, &side.key))
+        && (condition.others.is_empty() && join.as_of.is_none()
+            || sides.iter().all(|side| trend::are_steady(&side.input.row)))
 }
 
 fn joined_row(join: &Join, kind: Kind, sides: &[StoredSide; 2]) -> Vec<Slot> {

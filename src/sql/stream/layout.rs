@@ -4,7 +4,8 @@ use itertools::Itertools;
 
 use super::accumulators::Accumulating;
 use super::calc::{Input, Needed, Operands, Wanted};
-use super::graph::{Changes, Mark, Slot};
+use super::graph::Slot;
+use super::trend::Trend;
 use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::logical::{AggregateCall, Column};
 use crate::sql::scalar::{ColumnId, Fingerprint, Scalar};
@@ -98,20 +99,15 @@ impl<'a> Layout<'a> {
             call,
             args: input.slots(&operands[..call.args.len()]),
             filter: operands.get(call.args.len()).map(|position| input.row[*position].meaning),
+            result: Trend::Untracked,
         };
         self.calls.iter().map(describe).collect()
     }
 
     /// The output row of keys and results, and the logical columns in it.
     pub fn output(&self, input: &Input) -> (Vec<Slot>, Vec<Option<ColumnId>>) {
-        let results = self.calls.iter().zip(self.accumulating(input)).map(|((column, call, _), accumulating)| {
-            let mark = match call.function {
-                _ if input.changes != Changes::Inserts => Mark::Plain,
-                AggregateFunction::Count | AggregateFunction::Max => Mark::Rising,
-                AggregateFunction::Min => Mark::Falling,
-                _ => Mark::Plain,
-            };
-            Slot { mark, ..Slot::new(column.name.clone(), column.data_type.clone(), accumulating.meaning()) }
+        let results = self.calls.iter().zip(self.accumulating(input)).map(|((column, ..), accumulating)| {
+            Slot::new(column.name.clone(), column.data_type.clone(), accumulating.meaning())
         });
         let ids = self.keys.iter().map(|(column, _)| column.id).chain(self.calls.iter().map(|(column, ..)| column.id));
         (self.key(input).into_iter().chain(results).collect(), ids.map(Some).collect())

@@ -18,16 +18,17 @@ mod rank;
 mod sink;
 mod sort;
 mod source;
+mod trend;
 mod updates;
 mod window;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
 use itertools::Itertools;
 
 use self::calc::{Input, Needed, Stream, columns_in, wanted};
-use self::choices::{Alternative, Choice};
+use self::choices::{Choice, Twin};
 use self::graph::{Changes, Doubt, Graph, Kind, Mark, Meaning, Operator, OperatorId, Slot};
 use super::ast::Name;
 use super::limits::{Budget, Limit};
@@ -108,7 +109,11 @@ struct Builder {
     /// For a Calc on updates, the columns that come from the clock or from chance, and where they are written.
     unrepeatable: HashMap<OperatorId, Vec<(usize, Span)>>,
     /// By aggregate.
-    alternatives: HashMap<OperatorId, Alternative>,
+    twins: HashMap<OperatorId, Twin>,
+    /// By aggregate, the places of `MAX(key)` and its kin.
+    results_like_keys: HashMap<OperatorId, Vec<usize>>,
+    /// With the window's bounds, which are part of the key until Flink sees that the rank is by window.
+    keys_of_window_ranks: HashMap<OperatorId, BTreeSet<usize>>,
     graph: Graph,
     findings: Vec<Finding>,
 }
@@ -125,7 +130,9 @@ impl Builder {
             upsert_sources: HashSet::new(),
             sources_that_may_stall: HashMap::new(),
             unrepeatable: HashMap::new(),
-            alternatives: HashMap::new(),
+            twins: HashMap::new(),
+            results_like_keys: HashMap::new(),
+            keys_of_window_ranks: HashMap::new(),
             graph: Graph::default(),
             findings: Vec::new(),
         }
@@ -134,18 +141,18 @@ impl Builder {
     /// `identity` is whatever tells it from another operator of its kind on the same input.
     fn emit(&mut self, operator: Operator, identity: impl Hash) -> OperatorId {
         let identity = Fingerprint::of((operator.kind, &operator.inputs, identity));
-        let Some(&twin) = self.shared.get(&identity) else {
-            let id = self.emit_unshared(operator);
-            self.shared.insert(identity, id);
-            return id;
-        };
-        if operator.state.is_some() && operator.changes.updates() {
-            self.note_choice(operator.span, Choice::SharedOperator);
+        if let Some(&twin) = self.shared.get(&identity) {
+            return twin;
         }
-        twin
+        let id = self.emit_unshared(operator);
+        self.shared.insert(identity, id);
+        id
     }
 
-    fn emit_unshared(&mut self, operator: Operator) -> OperatorId {
+    fn emit_unshared(&mut self, mut operator: Operator) -> OperatorId {
+        if let Some(of_kind) = trend::of_all_columns(&operator) {
+            trend::set_all(&mut operator.row, of_kind);
+        }
         let stored = operator.state.iter().flat_map(|state| &state.stores).flat_map(|store| &store.fields);
         if stored.into_iter().any(|field| field.name.text() == ALL_COLUMNS) {
             self.beyond(operator.span, "state that holds rows of a table whose schema is not known");
@@ -292,7 +299,8 @@ impl Builder {
                 Meaning::of((source, position)),
             )
         };
-        let row = input.row.iter().cloned().chain(elements.iter().enumerate().map(element)).collect_vec();
+        let mut row = input.row.iter().cloned().chain(elements.iter().enumerate().map(element)).collect_vec();
+        trend::set_all(&mut row, trend::of_anything_from(&input.row));
         let all = [columns, elements.to_vec()].concat();
         let conditions =
             conjuncts.iter().map(|conjunct| calc::meaning(&at_positions(conjunct, &all), &row)).sorted().collect_vec();

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::accumulators::{self, Accumulating, Mode};
 use super::calc::{Needed, Stream, meaning, slot_for};
-use super::choices::Choice;
 use super::graph::{Aspect, Changes, Content, Kind, Mark, Meaning, Operator, Slot, State, Store};
+use super::trend::Trend;
 use super::{Builder, at_positions, positions_of};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
@@ -21,10 +21,9 @@ impl Builder {
         let (calls, window) = (over.calls.iter().collect_vec(), &over.window);
         let (input, columns) = self.whole(&over.input, span);
         let input = &input;
-        if let Op::Project { items, .. } = &*over.input.op
-            && items.iter().any(|(_, value)| value.is_constant())
-        {
-            self.note_choice_about(span, Choice::ConstantBesideOver, &over.input, &Needed::new(), ());
+        if let Op::Project { items, .. } = &*over.input.op {
+            self.note_constants_beside_over(items, span);
+            self.note_shifted_time_beside_over(items, span);
         }
         let slot_of = |value: &Scalar| slot_for(&"".into(), &at_positions(value, &columns), &input.row);
         let time = &slot_of(&window.order.first().map_or(Scalar::unknown(span), |key| key.value.clone()));
@@ -36,6 +35,7 @@ impl Builder {
                 call,
                 args: call.args.iter().map(slot_of).collect(),
                 filter: call.filter.as_ref().map(|filter| slot_of(filter).meaning),
+                result: Trend::Untracked,
             })
             .collect_vec();
         let is_bounded = window.preceding.is_some();

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::calc::{Input, Needed, Stream, carries, columns_in, meaning, wanted};
+use super::calc::{Branch, Input, Needed, Stream, carries, columns_in, meaning, wanted};
 use super::choices::Choice;
 use super::graph::{Aspect, Changes, Content, Feature, Kind, Mark, Meaning, Operator, Slot, SlotName, State, Store};
+use super::trend::{self, Trend};
 use super::{Builder, at_positions, positions_of};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
@@ -43,10 +44,7 @@ impl Order {
 
     /// The state of a Top-N. `key` is an upsert key of the input that holds the partition.
     pub fn stores(&self, input: &Input, key: Option<&BTreeSet<usize>>, is_top_one: bool) -> Vec<Store> {
-        let only_improves = self
-            .0
-            .iter()
-            .all(|(slot, direction)| slot.mark == if direction.descending { Mark::Rising } else { Mark::Falling });
+        let only_improves = self.0.iter().all(|(slot, direction)| slot.trend.only_improves(*direction));
         let key = if only_improves { key } else { None };
         match (input.changes.updates(), key) {
             (false, _) | (_, Some(_)) if is_top_one => {
@@ -168,13 +166,29 @@ impl Builder {
         } else {
             last.clone().cast(number.data_type.clone())
         };
+        if by_time.is_none() || is_by_window {
+            let first_key = window
+                .order
+                .first()
+                .and_then(|key| Some((at_positions(&key.value, &columns).as_column()?, key.direction)));
+            trend::set_after_top_n(&mut row, &input.row, &key, first_key);
+        } else if !trend::are_steady(&input.row) {
+            trend::set_all(&mut row, Trend::Untracked);
+        } else if !keeps_first_to_arrive {
+            trend::set_steady_key(&mut row, &key);
+        }
         let mut keys = if is_top_one { Vec::new() } else { upsert_keys };
-        if (is_top_one || puts_out_number) && !(is_by_window && kind == Kind::Deduplicate) {
+        let is_key_known = if is_by_window { kind == Kind::Rank } else { !own_key.is_empty() };
+        if (is_top_one || puts_out_number) && is_key_known {
             keys.insert(0, own_key);
         }
         let state = State { key: Some(input.slots(&key)), stores, settings, ..State::default() };
         let operator = Operator { row, rows, changes, keys, state: Some(state), ..input.feeding(kind, span) };
         let id = self.emit(operator, (rows, puts_out_number));
+        if is_by_window && (is_top_one || puts_out_number) {
+            let number = puts_out_number.then_some(input.row.len());
+            self.keys_of_window_ranks.insert(id, all_keys.iter().copied().chain(number).collect());
+        }
         let mut stream = self.stream(id, columns.iter().map(|column| Some(column.id)));
         stream.0[0].values.insert(number.id, value);
         stream
@@ -184,11 +198,8 @@ impl Builder {
     fn pruned_for_rank(&mut self, node: &Node, read: Needed, span: Span) -> (Input, Vec<Column>) {
         let (mut stream, columns) = self.unpruned(node);
         let kept = &read | &self.columns_in_upsert_keys(&stream);
-        if gives_ranked_rows(node) {
-            self.note_choice_about(span, Choice::RankAfterRank, node, &kept, ());
-            if stream.0.iter().all(|branch| branch.filter.is_empty()) {
-                stream = self.node(node, &kept);
-            }
+        if gives_ranked_rows(node) && stream.0.iter().all(needs_no_calc) {
+            stream = self.node(node, &kept);
         }
         if columns.iter().all(|column| kept.contains(&column.id)) || stream.0.len() == 1 {
             let columns = columns.into_iter().filter(|column| kept.contains(&column.id)).collect_vec();
@@ -203,10 +214,8 @@ impl Builder {
     fn columns_in_upsert_keys(&self, stream: &Stream) -> Needed {
         let [branch] = stream.0.as_slice() else { return Needed::new() };
         let carriers = branch.values.iter().filter_map(|(id, value)| Some((carries(value)?, *id))).into_group_map();
-        let keys = self.operators[branch.from]
-            .keys
-            .iter()
-            .filter(|key| key.iter().all(|column| carriers.contains_key(column)));
+        let keys = self.operators[branch.from].keys.iter().chain(self.keys_of_window_ranks.get(&branch.from));
+        let keys = keys.filter(|key| key.iter().all(|column| carriers.contains_key(column)));
         keys.flatten().flat_map(|column| &carriers[column]).copied().collect()
     }
 
@@ -236,6 +245,11 @@ impl Builder {
             );
         }
     }
+}
+
+/// The number of a rank that keeps one row is a constant.
+fn needs_no_calc(branch: &Branch) -> bool {
+    branch.filter.is_empty() && branch.values.values().all(|value| value.as_column().is_some() || value.is_constant())
 }
 
 fn gives_ranked_rows(node: &Node) -> bool {

@@ -8,8 +8,9 @@ use itertools::Itertools;
 use super::Builder;
 use super::calc::{Branch, Needed, Stream, Wanted, columns_in, slot_for};
 use super::choices::Choice;
-use super::graph::{Aspect, Changes, Content, Kind, Mark, Meaning, Operator, State, Store};
+use super::graph::{Aspect, Changes, Content, Kind, Mark, Meaning, Operator, Slot, State, Store};
 use super::rank::Order;
+use super::trend;
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::sql::ast::RowLimit;
@@ -34,7 +35,9 @@ impl Builder {
             })
         {
             self.note_choice(span, Choice::SortedColumns);
-            self.note_choice_about(span, Choice::SortedColumns, node, needed, ());
+            let selected = self.columns_of(node).into_iter().filter(|column| needed.contains(&column.id));
+            let values = selected.map(|column| column.at(span)).chain(keys.iter().map(|key| key.value.clone()));
+            self.note_choice_on(span, Choice::SortedColumns, self.footing(&stream, &values.collect_vec()));
         }
         let (wanted, values) = self.before_and_after_sort(&stream, keys);
         let input = match stream.0.as_slice() {
@@ -45,7 +48,11 @@ impl Builder {
             _ => self.consume(&stream, &wanted, span),
         };
         let after = Branch { from: 0, filter: Vec::new(), values };
-        let slot_of = |key: &SortKey| (slot_for(&"".into(), &after.resolve(&key.value), &input.row), key.direction);
+        let slot_of = |key: &SortKey| {
+            let value = after.resolve(&key.value);
+            let trend = trend::of_value(&value, &input.row);
+            (Slot { trend, ..slot_for(&"".into(), &value, &input.row) }, key.direction)
+        };
         let order = Order(keys.iter().map(slot_of).collect());
         let (stores, changes) = match (limit, order.0.first()) {
             (None, Some((time, direction))) => {
@@ -66,7 +73,8 @@ impl Builder {
             }
             (_, None) => (order.stores(&input, None, false), input.changes),
             (Some(_), Some(_)) => {
-                (order.stores(&input, input.keys.first(), false), Changes::Updates(span, "ORDER BY with LIMIT"))
+                let key = input.keys.first().filter(|_| self.can_drop_old_halves_of_updates(&input.from));
+                (order.stores(&input, key, false), Changes::Updates(span, "ORDER BY with LIMIT"))
             }
         };
         let settings = vec![

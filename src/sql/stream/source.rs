@@ -9,6 +9,7 @@ use super::calc::{Branch, Needed, Stream, Wanted};
 use super::graph::{
     Aspect, Changes, Content, Kind, Mark, Meaning, Operator, OperatorId, RecordLayout, Slot, State, Store,
 };
+use super::trend::{self, Trend};
 use crate::base::source::Span;
 use crate::sql::ast::ColumnKind;
 use crate::sql::logical::{Column, Node, Op};
@@ -51,7 +52,10 @@ impl Builder {
             records: Some(record_layout(table)),
             ..State::default()
         };
-        let row = columns.iter().zip(origins).map(slot).collect();
+        let mut row = columns.iter().zip(origins).map(slot).collect_vec();
+        if changes.updates() {
+            trend::set_all(&mut row, Trend::Erratic);
+        }
         let keys = if key.is_empty() { Vec::new() } else { vec![key] };
         let rows = Meaning::of("every record");
         let operator =
@@ -124,8 +128,10 @@ impl Builder {
             settings: vec![(Aspect::Filter, input.rows)],
             ..State::default()
         };
+        let mut row = input.row.clone();
+        trend::set_steady_key(&mut row, &new_key);
         let from = self.emit(
-            Operator { keys: input.keys.clone(), state: Some(state), ..input.feeding(Kind::Normalize, span) },
+            Operator { row, keys: input.keys.clone(), state: Some(state), ..input.feeding(Kind::Normalize, span) },
             (),
         );
         let moved = |value: &Scalar| {

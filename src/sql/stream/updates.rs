@@ -53,12 +53,10 @@ impl Builder {
                 for input in &mut inputs {
                     *input = self.without_old_halves(*input);
                 }
-                if inputs == self.operators[id].inputs {
-                    return id;
-                }
                 self.emit(Operator { inputs, ..self.operators[id].clone() }, id)
             }
-            _ => id,
+            // A reader that needs the old halves cannot share it.
+            _ => self.emit(operator.clone(), id),
         }
     }
 }

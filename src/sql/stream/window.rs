@@ -5,17 +5,18 @@ use itertools::Itertools;
 use super::Builder;
 use super::accumulators::{self, Accumulating, Mode};
 use super::calc::{Branch, Input, Needed, Stream, columns_in, wanted};
-use super::choices::{Choice, ChoiceMade};
+use super::choices::Choice;
 use super::graph::{
     Aspect, Changes, Content, Feature, Kind, Mark, Meaning, Operator, SESSIONS, Slot, State, Store, WINDOW_TOTALS,
     WindowForm, WindowMark,
 };
 use super::layout::{Calls, Layout};
+use super::trend::{self, Trend};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::logical::{Column, GroupWindow, Node, Window, WindowKind};
-use crate::sql::scalar::{Fingerprint, Scalar, total_size};
+use crate::sql::scalar::{Scalar, total_size};
 
 /// A window function before it became an operator.
 #[derive(Clone)]
@@ -129,16 +130,8 @@ impl Builder {
         let form = if computes { WindowForm::TableFunctionAndComputation } else { WindowForm::TableFunction };
         let mut direct = None;
         if let Some((branch, applied)) = applied {
-            let has_constants =
-                applied.input.0.iter().flat_map(|before| before.values.values()).any(Scalar::is_constant);
-            if has_constants && !branch.filter.is_empty() {
-                let filter = branch.filter.iter().flat_map(Scalar::columns).collect_vec();
-                self.graph.choices.push(ChoiceMade {
-                    span,
-                    choice: Choice::FiltersAroundWindow,
-                    grounds: Some(Fingerprint::of(filter)),
-                });
-            }
+            self.note_filters_around_window(&applied.input, &applied.columns, branch, span);
+            let applied = self.with_union_as_one_branch(applied);
             let terms = total_size(branch.values.values().chain(&branch.filter));
             if self.budget.affords(terms.saturating_mul(applied.input.0.len()), span) {
                 direct = below(branch, &applied, &own_keys, calls).map(|before| (before, applied.window));
@@ -204,6 +197,15 @@ impl Builder {
         }
         let id = self.emit(operator, (layout.identity(), meaning));
         Some(self.stream(id, ids))
+    }
+
+    /// What Flink moves from above a window function to below it, it does not move on into a union.
+    fn with_union_as_one_branch(&mut self, applied: Applied) -> Applied {
+        if applied.input.0.len() == 1 {
+            return applied;
+        }
+        let (union, _) = self.after_union(&applied.input, &wanted(&applied.columns, applied.span), applied.span);
+        Applied { input: self.stream(union.0[0].from, applied.columns.iter().map(|column| Some(column.id))), ..applied }
     }
 
     /// Whether the totals of two parts of a window can be put together, which most kinds of window need.
@@ -294,6 +296,7 @@ impl Builder {
                 ids.push(Some(column.id));
             }
         }
+        trend::set_all(&mut row, if trend::are_steady(&input.row) { Trend::Steady } else { Trend::Untracked });
         let state = Some(state(layout, input, window, WindowForm::GroupBy, meaning));
         let operator = Operator {
             row,
