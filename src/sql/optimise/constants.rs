@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Optimiser;
-use super::simplify::{conditions, simplify, simplify_condition};
+use super::simplify::{conditions, simplify, simplify_condition, subject};
 use crate::sql::ast::{JoinKind, Literal};
 use crate::sql::family::Families;
 use crate::sql::logical::{Column, Join, Node, Op};
@@ -21,15 +21,26 @@ pub enum Reach {
 }
 
 impl Optimiser<'_> {
+    pub(super) fn put_in_constants(&mut self, query: &mut Node, reach: Reach) {
+        self.never_constant.clear();
+        self.put_in_node(query, reach);
+    }
+
     /// Returns what is known of the node's own columns.
-    pub(super) fn put_in_constants(&mut self, node: &mut Node, reach: Reach) -> Constants {
+    fn put_in_node(&mut self, node: &mut Node, reach: Reach) -> Constants {
         let span = node.span;
         if !self.budget.affords(1, span) {
             return Constants::new();
         }
         let mut of_inputs = Vec::new();
         for input in node.op.inputs_mut() {
-            of_inputs.push(self.put_in_constants(input, reach));
+            of_inputs.push(self.put_in_node(input, reach));
+        }
+        if matches!(*node.op, Op::Over(_)) && !self.never_constant.is_empty() {
+            // Flink forgets such tests here.
+            for column in self.columns_of(node) {
+                self.never_constant.remove(&column.id);
+            }
         }
         let mut known = of_inputs.first_mut().map(std::mem::take).unwrap_or_default();
         match &mut *node.op {
@@ -38,13 +49,18 @@ impl Optimiser<'_> {
                 if let Some(simplified) = conditions(conjuncts) {
                     *conjuncts = simplified;
                 }
-                known.extend(all_pinned(conjuncts));
+                known.extend(self.all_pinned(conjuncts));
                 if conjuncts.is_empty() {
                     *node = input.take();
                 }
                 known
             }
             Op::Project { input, items } => {
+                for (column, value) in items.iter() {
+                    if value.as_column().is_some_and(|id| self.never_constant.contains(&id)) {
+                        self.never_constant.insert(column.id);
+                    }
+                }
                 if !known.is_empty() && self.budget.affords(total_size(items.iter().map(|(_, value)| value)), span) {
                     put_in_select_list(items, input, &known);
                 }
@@ -89,6 +105,22 @@ impl Optimiser<'_> {
         }
     }
 
+    /// Flink takes no column for a constant that is also tested in another way, here or below.
+    fn all_pinned(&mut self, conjuncts: &[Scalar]) -> Constants {
+        let mut pins = conjuncts.iter().filter_map(pinned).collect::<Constants>();
+        for test in conjuncts.iter().filter(|test| !test.is(Operation::Equal) && !test.is(Operation::IsNull)) {
+            for id in test.columns() {
+                pins.remove(&id);
+            }
+            // A comparison or an OR merges with an equality above it.
+            if subject(test).is_none() && !test.is(Operation::Or) {
+                self.never_constant.extend(test.columns());
+            }
+        }
+        pins.retain(|id, _| !self.never_constant.contains(id));
+        pins
+    }
+
     fn conditions_with(&mut self, conjuncts: &[Scalar], known: &Constants) -> Vec<Scalar> {
         if !self.budget.affords(total_size(conjuncts), conjuncts.first().map(|first| first.span).unwrap_or_default()) {
             return conjuncts.to_vec();
@@ -116,7 +148,7 @@ impl Optimiser<'_> {
         }
         match join.kind {
             JoinKind::Inner => {
-                left.extend(right.into_iter().chain(all_pinned(&join.conjuncts)));
+                left.extend(right.into_iter().chain(self.all_pinned(&join.conjuncts)));
                 left
             }
             JoinKind::Left | JoinKind::Semi => left,
@@ -159,13 +191,6 @@ fn with_constants(value: &Scalar, known: &Constants) -> Scalar {
             _ => constant.clone().cast(part.data_type.clone()),
         })
     })
-}
-
-/// Flink takes no column for a constant that is also tested in another way.
-fn all_pinned(conjuncts: &[Scalar]) -> Constants {
-    let other_tests = conjuncts.iter().filter(|test| !test.is(Operation::Equal) && !test.is(Operation::IsNull));
-    let tested_otherwise: HashSet<ColumnId> = other_tests.flat_map(Scalar::columns).collect();
-    conjuncts.iter().filter_map(pinned).filter(|(id, _)| !tested_otherwise.contains(id)).collect()
 }
 
 /// The column that `condition` allows one value for, and that value.

@@ -35,11 +35,13 @@ pub struct Optimiser<'a> {
     /// The analyser counts up.
     last_column: ColumnId,
     has_changed_a_join: bool,
+    /// The columns that have passed a test such as LIKE, on the way up from the sources.
+    never_constant: HashSet<ColumnId>,
 }
 
 impl<'a> Optimiser<'a> {
     pub fn new(budget: &'a mut Budget) -> Self {
-        Self { budget, last_column: ColumnId::MAX, has_changed_a_join: false }
+        Self { budget, last_column: ColumnId::MAX, has_changed_a_join: false, never_constant: HashSet::new() }
     }
 
     pub fn optimise(&mut self, query: &mut Node) {

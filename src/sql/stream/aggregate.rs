@@ -100,8 +100,8 @@ impl Builder {
         as_input.permute(&positions);
         let (usual, other) = if needs_no_calc { (as_input, written) } else { (written, as_input) };
         let usual = self.aggregate_in_layout(aggregate, stream, usual, calls, span);
-        if moves_keys && needs_no_calc && !positions.iter().all_unique() {
-            self.note_choice(span, Choice::KeyOrder);
+        if !positions.iter().all_unique() {
+            self.note_choice(span, Choice::RepeatedOperand);
         }
         if moves_keys {
             self.note_filter_on_keys(&stream.0[0], keys, span);

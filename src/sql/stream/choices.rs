@@ -68,6 +68,8 @@ pub enum Choice {
     SumWithoutNulls,
     #[strum(to_string = "two keys of an aggregate that are one column")]
     RepeatedKey,
+    #[strum(to_string = "an aggregate that reads one column under two names")]
+    RepeatedOperand,
     #[strum(to_string = "whether Flink moves an aggregate's columns before a subquery or after it")]
     ProjectionBesideSubquery,
     #[strum(to_string = "whether Flink drops NULLs before a subquery or after it")]
@@ -338,6 +340,8 @@ impl Builder {
         let tested: BTreeSet<usize> = branch.filter.iter().flat_map(Scalar::columns).collect();
         if !tested.is_empty() && tested.iter().all(|column| grouped.contains(column)) {
             self.note_choice(span, Choice::KeyOrder);
+            let tests = branch.filter.iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec();
+            self.note_choice_on(span, Choice::KeyOrder, tests);
         }
     }
 

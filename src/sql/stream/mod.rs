@@ -314,6 +314,8 @@ impl Builder {
 
     fn nothing(&mut self, columns: &[Column], span: Span) -> Stream {
         self.note_choice(span, Choice::EmptyInput);
+        // Flink may keep columns of it that nothing reads.
+        self.note_choice_on(span, Choice::EmptyInput, columns.iter().map(|column| &column.data_type).collect_vec());
         let slot = |column: &Column| Slot {
             mark: Mark::Unknown,
             ..Slot::new(column.name.clone(), column.data_type.clone(), Meaning::unknown())
