@@ -13,7 +13,9 @@ mod pushdown;
 pub mod repeated_tests;
 pub mod simplify;
 pub mod uniqueness;
+mod window_bounds;
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use self::constants::Reach;
@@ -33,14 +35,17 @@ pub struct Optimiser<'a> {
     /// The analyser counts up.
     last_column: ColumnId,
     has_changed_a_join: bool,
+    /// The columns that have passed a test such as LIKE, on the way up from the sources.
+    never_constant: HashSet<ColumnId>,
 }
 
 impl<'a> Optimiser<'a> {
     pub fn new(budget: &'a mut Budget) -> Self {
-        Self { budget, last_column: ColumnId::MAX, has_changed_a_join: false }
+        Self { budget, last_column: ColumnId::MAX, has_changed_a_join: false, never_constant: HashSet::new() }
     }
 
     pub fn optimise(&mut self, query: &mut Node) {
+        self.drop_casts_of_window_bounds(query, &mut HashSet::new());
         self.project_operands(query);
         self.put_in_constants(query, Reach::ThroughOver);
         self.split_overs(query);
