@@ -6,9 +6,10 @@ use aho_corasick::AhoCorasick;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::desired::{DesiredApp, resolve};
+use super::desired::DesiredApp;
 use super::known_topics::KnownTopics;
 use super::load::{App, Project};
+use super::resolver::resolve;
 use super::script::{render_with, settings};
 use super::selection::Selection;
 use crate::sql::Role;

@@ -115,6 +115,24 @@ fn a_source_that_inherits_a_topic_in_another_format_may_crash() {
     );
 }
 
+/// On Flink, this edit fails to restore.
+#[test]
+fn a_sum_of_updates_that_are_never_null_may_change_with_a_filter() {
+    let script = |filter: &str| {
+        format!(
+            "CREATE TEMPORARY TABLE s (k BIGINT, n DOUBLE, tag STRING) WITH ('connector' = 'kafka', 'topic' = 's', 'value.format' = 'json');
+            CREATE TEMPORARY TABLE t (k BIGINT, n INT, tag STRING, PRIMARY KEY (k) NOT ENFORCED)
+              WITH ('connector' = 'upsert-kafka', 'topic' = 't', 'key.format' = 'json', 'value.format' = 'json');
+            INSERT INTO t SELECT k, SUM(CASE WHEN n > 10 THEN 1 ELSE 0 END), MIN(tag)
+            FROM (SELECT * FROM s WHERE k NOT IN (SELECT k FROM s WHERE tag = '3'){filter}) GROUP BY k"
+        )
+    };
+    let (old, new) = (script(" AND k BETWEEN 2 AND 90"), script(""));
+    let job = JobScript::declaring_its_tables;
+    let Judgement { reason, .. } = judge(job(&old), job(&new), StateTtl::NotStated, &|_| "job.sql".to_owned());
+    assert!(reason.contains("does not cover how Flink sums updates"), "{reason}");
+}
+
 fn catalog(fields: &[(&str, &str)]) -> Catalog {
     let fields =
         fields.iter().map(|(name, kind)| serde_json::json!({ "name": name, "type": ["null", kind] })).collect_vec();

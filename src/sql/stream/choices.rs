@@ -308,11 +308,9 @@ impl Builder {
     /// A sum of values that are never NULL can do without its count.
     pub(super) fn note_sums_without_nulls(&mut self, stream: &Stream, calls: &Calls, span: Span) {
         let [branch] = stream.0.as_slice() else { return };
-        let is_required_column = |term: &Scalar| {
-            !term.data_type.nullable && simplify(&branch.resolve(term), &|_| false).as_column().is_some()
-        };
+        let is_never_null = |term: &Scalar| !term.data_type.nullable;
         let may_lose_its_count =
-            |call: &AggregateCall| call.function == AggregateFunction::Sum && call.args.iter().all(is_required_column);
+            |call: &AggregateCall| call.function == AggregateFunction::Sum && call.args.iter().all(is_never_null);
         if self.operators[branch.from].changes.updates()
             && calls.read().iter().any(|(_, call)| may_lose_its_count(call))
         {
