@@ -120,7 +120,7 @@ fn a_source_that_inherits_a_topic_in_another_format_may_crash() {
 fn a_sum_of_updates_that_are_never_null_may_change_with_a_filter() {
     let script = |filter: &str| {
         format!(
-            "CREATE TEMPORARY TABLE s (k BIGINT, n DOUBLE, tag STRING) WITH ('connector' = 'kafka', 'topic' = 's', 'value.format' = 'json');
+            "CREATE TEMPORARY TABLE s (k BIGINT, n DOUBLE, tag STRING, unread INT) WITH ('connector' = 'kafka', 'topic' = 's', 'value.format' = 'json');
             CREATE TEMPORARY TABLE t (k BIGINT, n INT, tag STRING, PRIMARY KEY (k) NOT ENFORCED)
               WITH ('connector' = 'upsert-kafka', 'topic' = 't', 'key.format' = 'json', 'value.format' = 'json');
             INSERT INTO t SELECT k, SUM(CASE WHEN n > 10 THEN 1 ELSE 0 END), MIN(tag)
