@@ -68,6 +68,11 @@ pub struct Location {
 }
 
 impl Location {
+    /// For a file whose text is not at hand.
+    pub fn top_of(path: &str) -> Self {
+        SourceFile::new(path, "").at(Span::default())
+    }
+
     /// Counted from 1.
     pub fn line(&self) -> usize {
         self.before().bytes().filter(|byte| *byte == b'\n').count() + 1

@@ -65,7 +65,7 @@ pub fn at(cursor: &Cursor, buffers: &Buffers) -> Vec<CompletionItem> {
 
 fn choices(cursor: &Cursor, expectation: Expectation, replaced: Span) -> Vec<Choice> {
     let job = cursor.jobs_with_file().next();
-    let topics = || cursor.project.known_topics.values().flat_map(|known| known.catalog.topics().keys());
+    let topics = || cursor.project.names_of_known_topics();
     match expectation {
         Expectation::Variable => {
             let of_job = |job: &&DesiredDeployment| job.variables(cursor.project);

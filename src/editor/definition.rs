@@ -29,7 +29,7 @@ pub fn at(cursor: &Cursor, buffers: &Buffers) -> Vec<lsp::Location> {
         Target::Name(_, Subject::Star(_) | Subject::Unresolved(_), _) => Vec::new(),
         Target::Word(word) => {
             let path = join(folder_of(&cursor.file.path), &word).ok().filter(|path| buffers.root.join(path).is_file());
-            path.map(|path| start_of(&SourceFile::new(path, ""))).into_iter().collect()
+            path.map(|path| Location::top_of(&path)).into_iter().collect()
         }
     };
     let distinct = places.iter().unique_by(|at| (&at.file.path, at.span));

@@ -24,18 +24,23 @@ pub struct Started {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// The project knows `from`. A `to` that it does not know is declared.
-pub fn application(workspace: &Workspace, app: NewApp, from: &str, to: &str) -> anyhow::Result<Started> {
+/// `project` is that of `workspace`, and knows `from`. A `to` that it does not know is declared.
+pub fn application(
+    workspace: &Workspace,
+    project: &Project,
+    app: NewApp,
+    from: &str,
+    to: &str,
+) -> anyhow::Result<Started> {
     if table_name(from) == table_name(to) {
         bail!("a job that writes the topic that it reads would never end; name another with `--to`");
     }
-    let mut project = workspace.load()?;
+    let mut with_new_topic = None;
     let (mut files, mut remarks) = (Files::new(), Vec::new());
-    if environments_with(&project, &[to]).is_empty() {
-        files = new_topic(&project, &app, from, to)?;
+    if environments_with(project, &[to]).is_empty() {
+        files = new_topic(project, &app, from, to)?;
         remarks.push(format!("`{to}` is a new topic, with the fields of `{from}`."));
-        let known = project.known_topics.values().flat_map(|known| known.catalog.topics().keys()).map(String::as_str);
-        match nearest(to, known.filter(|topic| *topic != from)) {
+        match nearest(to, project.names_of_known_topics().filter(|topic| *topic != from)) {
             Some(meant) if table_name(meant) == table_name(to) => {
                 bail!(
                     "there is no topic `{to}`, and a new one would have the table of `{meant}`; did you mean that one?"
@@ -44,9 +49,10 @@ pub fn application(workspace: &Workspace, app: NewApp, from: &str, to: &str) -> 
             Some(meant) => remarks.push(format!("If you meant `{meant}`, delete these files and name that.")),
             None => {}
         }
-        project = workspace.once_committed(&files).load()?;
+        with_new_topic = Some(workspace.once_committed(&files).load()?);
     }
-    let environments = environments_with(&project, &[from, to]);
+    let project = with_new_topic.as_ref().unwrap_or(project);
+    let environments = environments_with(project, &[from, to]);
     let Some(first) = environments.first() else { bail!("no environment has both `{from}` and `{to}`") };
     let left_out = quoted_list(app.environments.iter().filter(|name| !environments.contains(name)));
     if !left_out.is_empty() {

@@ -66,6 +66,11 @@ pub enum CompatibilityCheck {
 }
 
 impl ConfigSettings {
+    pub fn of(config: &TopicConfig, pinned: &KeyAndValue<Option<SchemaVersion>>) -> Self {
+        let versions = pinned.map(|pinned| pinned.as_ref().map(|version| version.uid.clone()));
+        Self { partitions: config.partitions, retention: config.retention, versions }
+    }
+
     /// What a reply leaves out is taken to be as it was sent.
     pub fn meets(&self, wanted: &Self) -> bool {
         self.versions == wanted.versions

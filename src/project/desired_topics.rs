@@ -40,6 +40,12 @@ pub struct Pins<'a> {
     pub of_writers: BTreeMap<String, &'a str>,
 }
 
+impl TopicWish {
+    pub fn desired(&self) -> Option<&DesiredTopic> {
+        if let Self::Desired(topic) = self { Some(topic) } else { None }
+    }
+}
+
 impl DesiredTopic {
     pub fn name(&self) -> &str {
         self.declared.name()
@@ -88,7 +94,7 @@ impl TopicsOfEnvironment {
     }
 
     pub fn desired(&self) -> impl Iterator<Item = &DesiredTopic> {
-        self.0.values().filter_map(|wish| if let TopicWish::Desired(topic) = wish { Some(topic) } else { None })
+        self.0.values().filter_map(TopicWish::desired)
     }
 
     /// `saved` with each topic as this environment is to have it.

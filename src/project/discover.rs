@@ -12,7 +12,7 @@ use super::topics::manifest::{TOPIC_SUFFIX, TOPICS_FOLDER};
 use super::tree::{FileError, Tree, file_name, folder_of, join};
 use super::yaml::Document;
 use crate::base::diagnostic::{Diagnostic, Rule};
-use crate::base::source::SourceFile;
+use crate::base::source::Location;
 
 const MAX_APPLICATIONS: usize = 20_000;
 
@@ -107,7 +107,7 @@ fn is_misnamed(path: &str) -> bool {
 
 fn misnamed(path: &str) -> Diagnostic {
     let diagnostic = Diagnostic::new(Rule::UnreadableFile, format!("`{path}` is not named `{APP_FILE}`"));
-    diagnostic.at(SourceFile::new(path, "").at(Default::default())).hint(format!("rename it to `{APP_FILE}`"))
+    diagnostic.at(Location::top_of(path)).hint(format!("rename it to `{APP_FILE}`"))
 }
 
 fn unsearched_link(path: &str) -> Diagnostic {

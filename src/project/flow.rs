@@ -10,8 +10,9 @@ use super::desired::DesiredApp;
 use super::known_topics::KnownTopics;
 use super::load::{App, Project};
 use super::resolver::resolve;
-use super::script::{render_with, settings};
+use super::script::settings;
 use super::selection::Selection;
+use super::views::render_with;
 use crate::sql::Role;
 use crate::sql::naming::{TopicPattern, table_name};
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::desired::DesiredDeployment;
 use super::load::Project;
-use super::script::{add_start, render_with, settings};
+use super::script::{add_start, settings};
 use super::source::{Source, unpinned_path};
+use super::views::render_with;
 use crate::base::source::SourceFile;
 use crate::sql;
 

@@ -16,17 +16,15 @@ use super::manifest::{
     PROJECT_FORMAT, ProjectManifest,
 };
 use super::policy::Policy;
-use super::render::Scope;
 use super::source::{Origin, Present, Source};
 use super::source_reader::{SourceReader, Subject};
 use super::topics::DeclaredTopics;
 use super::tree::{FileError, Tree, folder_of};
-use super::views::render_with_views;
+use super::views::render_with;
 use super::yaml::Document;
 use super::{pulled, secrets};
 use crate::base::diagnostic::{Diagnostic, Rule};
-use crate::base::source::{Location, SourceFile};
-use crate::base::text::suggest;
+use crate::base::source::Location;
 use crate::sql::naming::{TopicPattern, table_name};
 use crate::sql::{self, Catalog, Endpoint, Role};
 
@@ -69,6 +67,11 @@ impl Project {
 
     pub fn has_app_of(&self, group: &str) -> bool {
         self.apps.iter().any(|app| app.manifest.owner == group)
+    }
+
+    /// In any environment, once for each that has it.
+    pub fn names_of_known_topics(&self) -> impl Iterator<Item = &str> {
+        self.known_topics.values().flat_map(|known| known.catalog.topics().keys()).map(String::as_str)
     }
 
     pub fn topic_wish(&self, name: &str, environment: &str) -> Option<&TopicWish> {
@@ -235,8 +238,7 @@ fn pins_of_writers<'a>(
                 app.sources.get(environment)
             && let Some(settings) = origin.settings(present, environment)
         {
-            let (variables, saved_schemas) = (&settings.variables, settings.saved_schemas);
-            let script = render_with_views(source, &Scope { environment, variables, pattern, saved_schemas }).text;
+            let script = render_with(source, &settings, environment, pattern).text;
             for usage in sql::uses(&script).into_iter().filter(|usage| usage.role == Role::Produce) {
                 let topic = match &usage.endpoint {
                     Endpoint::KafkaTopic(kafka_name) => pattern.topic(kafka_name).unwrap_or(kafka_name),
@@ -312,8 +314,7 @@ fn check_order(manifest: &ProjectManifest, document: &Document, errors: &mut Vec
             Some(earlier) if earlier < position => continue,
             Some(_) => Diagnostic::new(Rule::InvalidValue, format!("`{after}` does not come before `{name}`"))
                 .hint("name an earlier environment; they are listed in rollout order"),
-            None => Diagnostic::new(Rule::UnknownEnvironment, format!("`{after}` is not in `{PROJECT_FILE}`"))
-                .maybe_hint(suggest(after, manifest.environments.keys().map(String::as_str))),
+            None => manifest.unknown_environment(after),
         };
         errors.push(error.at(document.value(&["environments", name, "after"])));
     }
@@ -330,8 +331,7 @@ struct Loader<'a> {
 
 impl Loader<'_> {
     fn app(&self, path: &str, earlier: Option<&App>) -> Result<App, Vec<Diagnostic>> {
-        let unreadable =
-            |error: FileError| vec![error.diagnostic(path).at(SourceFile::new(path, "").at(Default::default()))];
+        let unreadable = |error: FileError| vec![error.diagnostic(path).at(Location::top_of(path))];
         let document = Document::new(self.tree.read(path).map_err(unreadable)?);
         let mut diagnostics = Vec::new();
         let format = if self.project.defaults.owner.is_some() { &APP_FORMAT } else { &APP_FORMAT_WITH_OWNER };
@@ -342,10 +342,8 @@ impl Loader<'_> {
         let mut sources = IndexMap::new();
         for environment in manifest.environments.keys() {
             let Some(shared) = self.project.environments.get(environment) else {
-                let diagnostic =
-                    Diagnostic::new(Rule::UnknownEnvironment, format!("`{environment}` is not in `{PROJECT_FILE}`"));
-                let hint = suggest(environment, self.project.environments.keys().map(String::as_str));
-                diagnostics.push(diagnostic.at(document.key(&["environments", environment])).maybe_hint(hint));
+                let unknown = self.project.unknown_environment(environment);
+                diagnostics.push(unknown.at(document.key(&["environments", environment])));
                 continue;
             };
             let own = &manifest.environments[environment];

@@ -9,6 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::yaml::{Format, OneOrMany, Scalar};
+use crate::base::diagnostic::{Diagnostic, Rule};
+use crate::base::text::suggest;
 use crate::sql::StateTtl;
 
 pub const PROJECT_FILE: &str = "flinkform.yaml";
@@ -56,6 +58,14 @@ pub struct ProjectManifest {
     /// The team's rules, for every environment.
     #[serde(default)]
     pub policy: PolicyManifest,
+}
+
+impl ProjectManifest {
+    /// For a file that names an environment which the project lacks.
+    pub(super) fn unknown_environment(&self, name: &str) -> Diagnostic {
+        Diagnostic::new(Rule::UnknownEnvironment, format!("`{name}` is not in `{PROJECT_FILE}`"))
+            .maybe_hint(suggest(name, self.environments.keys().map(String::as_str)))
+    }
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

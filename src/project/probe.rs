@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::desired::DesiredDeployment;
 use super::load::Project;
-use super::script::{render_with, settings};
+use super::script::settings;
 use super::source::{Origin, Source};
+use super::views::render_with;
 use crate::base::diagnostic::Diagnostic;
 use crate::base::source::{Location, SourceFile};
 use crate::sql::{self, Subject};

@@ -11,11 +11,12 @@ use super::hints::{explain_schemas_that_lag, suggest_views};
 use super::known_topics::KnownTopics;
 use super::load::{App, Project};
 use super::manifest::EnvironmentManifest;
-use super::script::{add_start, render_with, settings};
+use super::script::{add_start, settings};
 use super::selection::Selection;
 use super::source_reader::Subject;
 use super::start::start_of;
-use super::unchecked::unchecked_in;
+use super::unchecked;
+use super::views::render_with;
 use crate::base::diagnostic::{Diagnostic, Rule, has_errors};
 use crate::base::{secrets, text};
 use crate::sql::naming::table_name;
@@ -125,7 +126,7 @@ impl Resolver<'_> {
         suggest_views(&deployment.view_names, &mut deployment.diagnostics);
         explain_schemas_that_lag(self.project, &known_topics.catalog, &mut deployment);
         if policy.denies(Rule::UncheckedColumns) {
-            deployment.breaches.extend(unchecked_in(&script).into_iter().map(Diagnostic::denied));
+            deployment.breaches.extend(unchecked::by_cause(&script.unchecked).into_iter().map(Diagnostic::denied));
         }
         if let Some(refusal) = refusal_of_start {
             deployment.is_whole = false;

@@ -1,12 +1,10 @@
 //! Makes a deployment's script from a source.
 
 use super::load::{App, Project};
-use super::render::{Rendered, Scope};
-use super::source::{Origin, Present, Settings, Source};
-use super::views::render_with_views;
+use super::render::Rendered;
+use super::source::{Origin, Present, Settings};
 use crate::base::diagnostic::Diagnostic;
 use crate::sql::JobScript;
-use crate::sql::naming::TopicPattern;
 use crate::sql::replay::{self, Start};
 
 pub(super) fn settings<'a>(
@@ -22,11 +20,6 @@ pub(super) fn settings<'a>(
     };
     let present = Present { project: &project.manifest, app: &app.manifest, saved_schemas };
     origin.settings(present, environment)
-}
-
-pub(super) fn render_with(source: &Source, settings: &Settings, environment: &str, pattern: &TopicPattern) -> Rendered {
-    let Settings { variables, saved_schemas, .. } = settings;
-    render_with_views(source, &Scope { environment, variables, pattern, saved_schemas })
 }
 
 /// It goes by the saved schemas, never the platform's, so that a commit always renders the same script.

@@ -4,11 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::text::quoted_list;
-use crate::sql::{Script, UnknownColumns};
-
-pub(super) fn unchecked_in(script: &Script) -> Vec<Diagnostic> {
-    by_cause(&script.unchecked)
-}
+use crate::sql::UnknownColumns;
 
 pub(super) fn by_cause<'a>(tables: impl IntoIterator<Item = (&'a String, &'a UnknownColumns)>) -> Vec<Diagnostic> {
     let mut tables_by_cause: BTreeMap<&UnknownColumns, BTreeSet<&String>> = BTreeMap::new();

@@ -5,12 +5,18 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::render::{Rendered, Scope, render};
-use super::source::Source;
+use super::source::{Settings, Source};
 use crate::base::diagnostic::{Diagnostic, Rule};
 use crate::base::source::{Location, MAX_BYTES, SourceFile, Span};
+use crate::sql::naming::TopicPattern;
 use crate::sql::views::{Folding, Insertion, Part, Views};
 
-pub fn render_with_views(source: &Source, scope: &Scope) -> Rendered {
+pub(super) fn render_with(source: &Source, settings: &Settings, environment: &str, pattern: &TopicPattern) -> Rendered {
+    let Settings { variables, saved_schemas, .. } = settings;
+    render_with_views(source, &Scope { environment, variables, pattern, saved_schemas })
+}
+
+fn render_with_views(source: &Source, scope: &Scope) -> Rendered {
     let script = render(&source.files, scope);
     if source.views.is_empty() || source.files.is_empty() {
         return script;

@@ -99,7 +99,7 @@ fn topic(plan: &TopicPlan) -> Value {
         "steps": plan.steps.iter().map(|step| step.name()).collect::<Value>(),
         "blocked": blocked.map(|reason| &reason.message),
         "blockedBy": blocked.map(|reason| reason.rule.code()),
-        "waitingForApp": plan.awaited_app.as_ref().filter(|_| plan.is_waiting()),
+        "waitingForApp": plan.awaited_app(),
         "orphaned": plan.orphaned,
         "fields": plan.fields,
         "schemaChanges": plan.schema_changes,

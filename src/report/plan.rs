@@ -140,11 +140,7 @@ impl Section {
         for caution in &plan.cautions {
             section.note(YELLOW, "caution", caution);
         }
-        section.note(
-            YELLOW,
-            "waits for",
-            plan.awaited_app.as_deref().filter(|_| plan.is_waiting()).unwrap_or_default(),
-        );
+        section.note(YELLOW, "waits for", plan.awaited_app().unwrap_or_default());
         section.note(BOLD, "steps", &plan.steps.iter().map(|step| step.name()).join(", "));
         section.block(whole, plan.blocked.as_ref());
         section
@@ -182,7 +178,7 @@ impl Section {
         if let Some(after) = plan.awaited_environment() {
             section.note(YELLOW, "waits for", &after.awaited());
         }
-        if let Some(topic) = plan.awaited_topic().filter(|_| plan.awaited().next().is_none()) {
+        if let Some(topic) = plan.only_awaited_topic() {
             section.note(YELLOW, "waits for", &format!("the topic {topic}"));
         }
         if let Some(time) = plan.awaited_time() {

@@ -217,7 +217,7 @@ fn deployment_counts(plan: &Plan) -> String {
         (counted(|plan| plan.awaited().next().is_some()), "waiting for a grant"),
         (counted(|plan| plan.awaited_time().is_some()), "waiting for a start time"),
         (counted(|plan| plan.awaited_environment().is_some()), "waiting for an earlier environment"),
-        (counted(|plan| plan.awaited_topic().is_some() && plan.awaited().next().is_none()), "waiting for a topic"),
+        (counted(|plan| plan.only_awaited_topic().is_some()), "waiting for a topic"),
         (blocked, "blocked"),
         (counted(|plan| plan.on_hold && plan.differs()), "on hold"),
         (counted(|plan| plan.orphaned), "left to prune"),

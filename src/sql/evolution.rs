@@ -17,8 +17,6 @@ use crate::base::source::MAX_NESTING;
 pub struct ChangedField {
     /// As in `address.lines[].text`. Empty for the schema as a whole.
     pub path: String,
-    /// The last part of the path, by which SQL names it.
-    pub name: String,
     /// Its type in words. `None` in the version that lacks it.
     pub old: Option<String>,
     pub new: Option<String>,
@@ -158,10 +156,7 @@ struct Comparer<'a> {
 impl<'a> Comparer<'a> {
     fn note(&mut self, old: Option<String>, new: Option<String>) {
         if self.fields.len() < MAX_FINDINGS {
-            let mut names =
-                self.path.0.iter().filter_map(|step| if let Step::Field(name) = step { Some(*name) } else { None });
-            let name = names.next_back().unwrap_or_default().to_owned();
-            self.fields.push(ChangedField { path: self.path.to_string(), name, old, new });
+            self.fields.push(ChangedField { path: self.path.to_string(), old, new });
         }
     }
 

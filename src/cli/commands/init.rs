@@ -69,11 +69,12 @@ pub async fn run(context: &Context, args: &Args) -> anyhow::Result<Exit> {
             saved_schemas = context.schemas_to_save(&Selection::default(), &[from, to]).await?;
             let workspace = context.workspace(None)?.once_committed(&saved_schemas);
             let project = workspace.load()?;
-            if project.known_topics.values().all(|known| !known.catalog.topics().contains_key(from)) {
+            if !project.names_of_known_topics().contains(from.as_str()) {
                 return Err(lookup::unknown_topic(&project, from, context.has_platform()));
             }
-            let started =
-                with_new_app(&project, args, name, |app| from_topics::application(&workspace, app, from, to))?;
+            let started = with_new_app(&project, args, name, |app| {
+                from_topics::application(&workspace, &project, app, from, to)
+            })?;
             console::err(&diagnostics::page(&started.warnings));
             remarks = started.remarks;
             [scaffold::missing_schemas(&*workspace.tree), started.files].concat()

@@ -59,8 +59,7 @@ impl<'a> JobOnFiles<'a> {
         deployment: &'a DesiredDeployment,
     ) -> Result<Self, Diagnostic> {
         let catalog = &project.known_topics[&deployment.environment].catalog;
-        let pattern = Some(&deployment.pattern);
-        let setting = sql::Setting { catalog, pattern, ..sql::Setting::bare(deployment.generate_tables()) };
+        let setting = deployment.setting(catalog);
         let local = make(&deployment.script.text, setting).map_err(|finding| deployment.map.place(&finding))?;
         Ok(Self { deployment, local })
     }

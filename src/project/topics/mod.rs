@@ -12,9 +12,8 @@ pub use self::content::{Content, KeyAndValue};
 pub use self::manifest::ContentType;
 use self::manifest::{TOPIC_FORMAT, TopicManifest};
 use crate::base::diagnostic::{Diagnostic, Rule};
-use crate::base::source::{Location, SourceFile, Span};
-use crate::base::text::suggest;
-use crate::project::manifest::{PROJECT_FILE, ProjectManifest};
+use crate::base::source::Location;
+use crate::project::manifest::ProjectManifest;
 use crate::project::tree::{Tree, file_name};
 use crate::project::yaml::Document;
 use crate::sql::{Catalog, Part, Retention, TopicSchema};
@@ -90,7 +89,7 @@ impl DeclaredTopics {
             let (name, mut topic) = read_file(tree, path, project);
             let place = match &topic {
                 Ok(topic) => topic.document.value(&["name"]),
-                Err(_) => SourceFile::new(path, "").at(Span::default()),
+                Err(_) => Location::top_of(path),
             };
             // The platform's searches ignore case.
             if let Some((first, first_place)) = first_with_name.get(&name.to_lowercase()) {
@@ -145,7 +144,7 @@ fn read_file(
     let document = match tree.read(path) {
         Ok(file) => Document::new(file),
         Err(error) => {
-            let unreadable = error.diagnostic(path).at(SourceFile::new(path, "").at(Span::default()));
+            let unreadable = error.diagnostic(path).at(Location::top_of(path));
             return (name_of_file(), Err(vec![unreadable]));
         }
     };
@@ -180,9 +179,7 @@ fn check_environments(
     mistakes: &mut Vec<Diagnostic>,
 ) {
     for name in manifest.environments.keys().filter(|name| !project.environments.contains_key(*name)) {
-        let unknown = Diagnostic::new(Rule::UnknownEnvironment, format!("`{name}` is not in `{PROJECT_FILE}`"));
-        let hint = suggest(name, project.environments.keys().map(String::as_str));
-        mistakes.push(unknown.at(document.key(&["environments", name])).maybe_hint(hint));
+        mistakes.push(project.unknown_environment(name).at(document.key(&["environments", name])));
     }
 }
 

@@ -7,12 +7,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::retry::{PATIENCE, PATIENCE_WHILE_DOWN, pause_after, write_once};
+use super::retry::{FIRST_PAUSE, PATIENCE, PATIENCE_WHILE_DOWN, pause_after, write_once};
 use super::{Applier, Settings, Trouble};
 use crate::platform::{self, Client, Deployment, Error, ErrorKind, Health, JobConfig, Operation, Phase, Status};
 use crate::reconcile::plan::DiscardConsent;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
 /// For how long after an order the status may still read as before it.
 const STATUS_LAG: Duration = Duration::from_secs(30);
 /// For how long a job that is being brought up may read Failed, and still come up.

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::Trouble;
-use super::retry::{PATIENCE, write_once};
+use super::retry::{FIRST_PAUSE, PATIENCE, write_once};
 use crate::platform::{
     self, Application, ApplicationFields, Client, Cluster, Deployment, ErrorKind, Grant, GrantStatus, Topic,
 };
@@ -49,7 +49,7 @@ pub async fn update_application(client: &Client, uid: &str, fields: &Application
         Some(current) => client.update_application(&current, fields).await,
         None => Err(platform::Error::new(ErrorKind::Gone, "somebody else deleted it meanwhile")),
     };
-    write_once(PATIENCE, Duration::from_millis(200), update, async || Ok(false)).await
+    write_once(PATIENCE, FIRST_PAUSE, update, async || Ok(false)).await
 }
 
 /// Whether the platform holds the properties that it was sent. Its support for them is unconfirmed.
@@ -67,7 +67,7 @@ pub async fn delete_application(client: &Client, uid: &str, known: &[&str]) -> R
         return Err(Trouble::Interference(format!("somebody deployed it to {} meanwhile", other.environment)));
     }
     let is_gone = async || Ok(client.application(uid).await?.is_none());
-    write_once(PATIENCE, Duration::from_millis(200), async || client.delete_application(uid).await, is_gone).await
+    write_once(PATIENCE, FIRST_PAUSE, async || client.delete_application(uid).await, is_gone).await
 }
 
 /// An application in an environment.
@@ -121,7 +121,7 @@ impl ApplicationInEnvironment<'_> {
         };
         let Some(grant) = pending().await? else { return Ok(()) };
         let approve = async || self.client.approve_if_offered(&grant.uid).await;
-        match write_once(PATIENCE, Duration::from_millis(200), approve, async || Ok(pending().await?.is_none())).await {
+        match write_once(PATIENCE, FIRST_PAUSE, approve, async || Ok(pending().await?.is_none())).await {
             // Somebody else has decided on it meanwhile, or the account may not after all.
             Err(Trouble::Platform(error)) if matches!(error.kind, ErrorKind::Refused | ErrorKind::Forbidden) => Ok(()),
             outcome => outcome,

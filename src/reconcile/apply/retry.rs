@@ -12,6 +12,8 @@ use crate::platform::{self, ErrorKind};
 pub const PATIENCE: Duration = Duration::from_secs(20);
 /// The same, where giving up leaves a job down.
 pub const PATIENCE_WHILE_DOWN: Duration = Duration::from_secs(120);
+/// Before the first repeat of a write.
+pub const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 /// Makes a write take effect once.
 ///

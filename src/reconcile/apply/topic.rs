@@ -1,9 +1,7 @@
 //! Runs the steps of one topic in one environment. Each looks first, so a run that was cut leaves no duplicate.
 
-use std::time::Duration;
-
 use super::prepare::{appearing, create_once};
-use super::retry::{PATIENCE, write_once};
+use super::retry::{FIRST_PAUSE, PATIENCE, write_once};
 use super::{Applier, Event, Trouble};
 use crate::platform::{
     self, CheckedSchema, Cleanup, Client, CompatibilityCheck, ConfigSettings, Schema, SchemaName, StoredContent,
@@ -14,8 +12,6 @@ use crate::reconcile::observe::topics::SchemaStanding;
 use crate::reconcile::plan::{TopicPlan, TopicStep, TopicTarget};
 use crate::reconcile::topic_note::TopicNote;
 use crate::sql::Part;
-
-const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 /// A version on the platform, with its schema.
 #[derive(Clone)]
@@ -183,9 +179,7 @@ impl TopicRollout<'_> {
                 }
             }
             Some(config) => {
-                let versions = observed.pinned.map(|pinned| pinned.as_ref().map(|version| version.uid.clone()));
-                let as_planned =
-                    ConfigSettings { partitions: config.partitions, retention: config.retention, versions };
+                let as_planned = ConfigSettings::of(config, &observed.pinned);
                 match present().await? {
                     Some((_, now)) if now == wanted => {}
                     Some((config, now)) if now == as_planned => self.update_config(topic, &config, &wanted).await?,
@@ -239,9 +233,7 @@ pub(super) async fn present_config(
     environment_uid: &str,
 ) -> platform::Result<Option<(TopicConfig, ConfigSettings)>> {
     let Some(config) = client.topic_config(&topic.uid, environment_uid).await? else { return Ok(None) };
-    let versions =
-        client.pinned_versions(topic, &config).await?.map(|pinned| pinned.as_ref().map(|version| version.uid.clone()));
-    let settings = ConfigSettings { partitions: config.partitions, retention: config.retention, versions };
+    let settings = ConfigSettings::of(&config, &client.pinned_versions(topic, &config).await?);
     Ok(Some((config, settings)))
 }
 

@@ -42,8 +42,7 @@ pub async fn missing_schemas(
 
 /// Why `topic` is not known, and what to do.
 pub fn unknown_topic(project: &Project, topic: &str, was_platform_asked: bool) -> anyhow::Error {
-    let known = project.known_topics.values().flat_map(|known| known.catalog.topics().keys());
-    let meant = crate::base::text::nearest(topic, known.map(String::as_str));
+    let meant = crate::base::text::nearest(topic, project.names_of_known_topics());
     let advice = match (meant, was_platform_asked) {
         (Some(meant), _) => format!("did you mean `{meant}`?"),
         (None, true) => "nor has the platform one whose schema this account can read".to_owned(),

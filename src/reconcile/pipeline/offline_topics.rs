@@ -12,7 +12,7 @@ use crate::sql::evolution;
 
 pub fn as_applied(then: Option<&Project>, wishes: Vec<(TopicPlace, TopicWish)>) -> ObservedTopics {
     let observe = |(place, wish): (TopicPlace, TopicWish)| {
-        let observed = if let TopicWish::Desired(desired) = &wish { Some(Ok(topic(then, desired))) } else { None };
+        let observed = wish.desired().map(|desired| Ok(topic(then, desired)));
         (place, (wish, observed))
     };
     ObservedTopics::new(wishes.into_iter().map(observe).collect())
@@ -20,11 +20,7 @@ pub fn as_applied(then: Option<&Project>, wishes: Vec<(TopicPlace, TopicWish)>) 
 
 fn topic(then: Option<&Project>, desired: &DesiredTopic) -> ObservedTopic {
     let everywhere = then.into_iter().flat_map(|then| then.topic_wishes.values());
-    let applied: Vec<&DesiredTopic> = everywhere
-        .filter_map(
-            |wishes| if let TopicWish::Desired(applied) = wishes.0.get(desired.name())? { Some(applied) } else { None },
-        )
-        .collect();
+    let applied: Vec<&DesiredTopic> = everywhere.filter_map(|wishes| wishes.0.get(desired.name())?.desired()).collect();
     let here = applied.iter().copied().find(|applied| applied.environment == desired.environment);
     let pinned = here.map(|here| here.contents.map(version)).unwrap_or_default();
     let standing = |wanted: &Content, pinned: &Option<SchemaVersion>| {

@@ -408,6 +408,11 @@ impl DeploymentPlan {
         self.awaited_topic.as_deref().filter(|_| !self.steps.is_empty() && !has_own_reason)
     }
 
+    /// Where it waits for no grant either.
+    pub fn only_awaited_topic(&self) -> Option<&str> {
+        self.awaited_topic().filter(|_| self.awaited().next().is_none())
+    }
+
     pub fn awaited_time(&self) -> Option<StartTime> {
         self.waiting_until.filter(|_| !self.steps.is_empty())
     }

@@ -141,6 +141,6 @@ fn awaited(plan: &DeploymentPlan) -> String {
         grants.map(|grant| format!("{} ({})", grant.topic.owner.as_deref().unwrap_or("owner"), grant.topic.name));
     let time = plan.awaited_time().map(|time| time.to_string());
     let environment = plan.awaited_environment().map(|after| after.environment.clone());
-    let topic = plan.awaited_topic().filter(|_| plan.awaited().next().is_none()).map(|topic| format!("topic {topic}"));
+    let topic = plan.only_awaited_topic().map(|topic| format!("topic {topic}"));
     grants.chain(time).chain(environment).chain(topic).map(|awaited| cell(&awaited)).join(", ")
 }

@@ -45,7 +45,7 @@ fn change(plan: &TopicPlan) -> String {
     if plan.is_accepted && !plan.risks.is_empty() {
         parts.push("🔥 **risk accepted**".to_owned());
     }
-    if let Some(app) = plan.awaited_app.as_ref().filter(|_| plan.is_waiting()) {
+    if let Some(app) = plan.awaited_app() {
         parts.push(format!("⏳ waits for {}", cell(app)));
     }
     parts.join(" · ")

@@ -99,8 +99,13 @@ impl TopicPlan {
         self.action != Action::None || self.blocked.is_some()
     }
 
+    /// A blocked change waits for none.
+    pub fn awaited_app(&self) -> Option<&str> {
+        self.awaited_app.as_deref().filter(|_| self.blocked.is_none())
+    }
+
     pub fn is_waiting(&self) -> bool {
-        self.awaited_app.is_some() && self.blocked.is_none()
+        self.awaited_app().is_some()
     }
 
     /// Whether apply will write to it.
