@@ -162,6 +162,8 @@ pub struct GroupWindow {
     pub position: usize,
     /// Start, end, rowtime and proctime.
     pub properties: [Column; 4],
+    /// Whether the select list has any of them, if only for a query above to leave it out. The optimiser finds out.
+    pub is_any_property_selected: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

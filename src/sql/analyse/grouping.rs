@@ -102,7 +102,9 @@ impl<'a> Analyser<'a> {
                     let time = window.time.data_type.clone();
                     let properties = [Kind::Timestamp(3).not_null(), Kind::Timestamp(3).not_null(), time.clone(), time]
                         .map(|data_type| self.column("", data_type));
-                    grouping.window = Some((GroupWindow { window, position: grouping.keys.len(), properties }, args));
+                    let position = grouping.keys.len();
+                    grouping.window =
+                        Some((GroupWindow { window, position, properties, is_any_property_selected: false }, args));
                 }
                 vec![Set::new()]
             }

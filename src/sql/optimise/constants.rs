@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::Optimiser;
 use super::simplify::{conditions, simplify, simplify_condition, subject};
 use crate::sql::ast::{JoinKind, Literal};
@@ -56,10 +58,11 @@ impl Optimiser<'_> {
                 known
             }
             Op::Project { input, items } => {
-                for (column, value) in items.iter() {
-                    if value.as_column().is_some_and(|id| self.never_constant.contains(&id)) {
-                        self.never_constant.insert(column.id);
-                    }
+                self.pass_on_tests(items);
+                if is_left_out(items, input) {
+                    let renamed =
+                        items.iter().map(|(column, value)| Some((column.id, known.remove(&value.as_column()?)?)));
+                    return renamed.flatten().collect();
                 }
                 if !known.is_empty() && self.budget.affords(total_size(items.iter().map(|(_, value)| value)), span) {
                     put_in_select_list(items, input, &known);
@@ -75,6 +78,7 @@ impl Optimiser<'_> {
             }
             Op::Join(join) => self.put_in_join(join, [known, of_inputs.pop().unwrap_or_default()]),
             Op::Aggregate(aggregate) if aggregate.grouping_sets.is_none() => {
+                self.pass_on_tests(&aggregate.keys);
                 let drops_constant_keys = aggregate.window.is_none() || reach == Reach::ThroughOver;
                 let mut of_keys = Constants::new();
                 for (column, key) in &mut aggregate.keys {
@@ -105,6 +109,14 @@ impl Optimiser<'_> {
         }
     }
 
+    fn pass_on_tests(&mut self, items: &[(Column, Scalar)]) {
+        for (column, value) in items {
+            if value.as_column().is_some_and(|id| self.never_constant.contains(&id)) {
+                self.never_constant.insert(column.id);
+            }
+        }
+    }
+
     /// Flink takes no column for a constant that is also tested in another way, here or below.
     fn all_pinned(&mut self, conjuncts: &[Scalar]) -> Constants {
         let mut pins = conjuncts.iter().filter_map(pinned).collect::<Constants>();
@@ -112,8 +124,9 @@ impl Optimiser<'_> {
             for id in test.columns() {
                 pins.remove(&id);
             }
-            // A comparison or an OR merges with an equality above it.
-            if subject(test).is_none() && !test.is(Operation::Or) {
+            // A comparison, or an OR on one column, merges with an equality above it.
+            let is_choice_of_values = test.is(Operation::Or) && test.columns().all_equal();
+            if subject(test).is_none() && !is_choice_of_values {
                 self.never_constant.extend(test.columns());
             }
         }
@@ -155,6 +168,25 @@ impl Optimiser<'_> {
             JoinKind::Right => right,
             JoinKind::Full | JoinKind::Anti => Constants::new(),
         }
+    }
+}
+
+/// A select list that only repeats the columns of its aggregate is no projection to Flink, so it gets no constants.
+/// Neither is the copy of it for the sink.
+fn is_left_out(items: &[(Column, Scalar)], input: &Node) -> bool {
+    let is_copy = |items: &[(Column, Scalar)], input: &Node| {
+        items.iter().map(|(_, value)| value.as_column()).eq(input.columns().iter().map(|column| Some(column.id)))
+    };
+    let is_aggregate = |node: &Node| match &*node.op {
+        // HAVING, which DISTINCT cannot have.
+        Op::Filter { input, .. } => matches!(&*input.op, Op::Aggregate(aggregate) if !aggregate.calls.is_empty()),
+        other => matches!(other, Op::Aggregate(_)),
+    };
+    match &*input.op {
+        Op::Project { items: lower, input: below } => {
+            is_aggregate(below) && is_copy(lower, below) && is_copy(items, input)
+        }
+        _ => is_aggregate(input) && is_copy(items, input),
     }
 }
 

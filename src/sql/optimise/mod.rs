@@ -3,6 +3,7 @@
 //! The order matters: once a SELECT with OVER is split up, nothing moves past it any more. Dropping the columns that
 //! nobody reads comes last, and is done by `stream` as it builds the operators.
 
+pub mod computed_constants;
 mod constants;
 mod empty;
 pub mod join_filters;
@@ -14,6 +15,7 @@ pub mod repeated_tests;
 pub mod simplify;
 pub mod uniqueness;
 mod window_bounds;
+mod window_properties;
 
 use std::collections::HashSet;
 use std::rc::Rc;
@@ -47,6 +49,7 @@ impl<'a> Optimiser<'a> {
     pub fn optimise(&mut self, query: &mut Node) {
         self.drop_casts_of_window_bounds(query, &mut HashSet::new());
         self.project_operands(query);
+        self.find_selected_window_properties(query, None);
         self.put_in_constants(query, Reach::ThroughOver);
         self.split_overs(query);
         for _ in 0..MAX_ROUNDS {

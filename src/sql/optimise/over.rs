@@ -13,6 +13,7 @@ use super::{MAX_DEPTH, MAX_SIZE, Optimiser};
 use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::family::Families;
 use crate::sql::logical::{Aggregate, Column, Node, Op, Over};
+use crate::sql::operation::Operation;
 use crate::sql::scalar::{Callee, ColumnId, Scalar, total_size};
 
 type Items = Vec<(Column, Scalar)>;
@@ -69,7 +70,7 @@ impl Optimiser<'_> {
         for value in
             items.iter_mut().map(|(_, value)| value).chain(windows.iter_mut().flat_map(|over| over.operands_mut()))
         {
-            *value = simplify(value, &|part| part.kind().is_of(Families::ANY_TIMESTAMP));
+            *value = simplify(value, &|part| part.kind().is_of(Families::ANY_TIMESTAMP) && !part.is(Operation::Cast));
         }
         for over in &mut windows {
             over.window.partition.retain(|key| !is_literal(key));
@@ -191,7 +192,9 @@ fn computes_first(items: &Items, windows: &[&mut Over], columns: &[Column]) -> b
         || calls().any(|(_, call)| {
             matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
                 && call.args.iter().any(|arg| arg.data_type.nullable)
-        });
+        })
+        // And TRIM with what it trims.
+        || items.iter().flat_map(|(_, value)| value.walk()).any(|part| matches!(part.as_function(), Some(("TRIM", _))));
     if has_hidden_literal
         || operands().any(|operand| operand.as_column().is_none())
         || total_size(items.iter().map(|(_, value)| value)) > MAX_SIZE

@@ -1,5 +1,5 @@
-//! Conditions at two levels that together leave a column one value, or none. Whether Flink sees that depends on which
-//! of its rules fires first.
+//! Conditions at two levels that together leave a column one value or none, or settle a choice of an OR. Whether
+//! Flink sees that depends on which of its rules fires first.
 
 use std::collections::HashMap;
 
@@ -23,7 +23,7 @@ pub struct RepeatedTest {
 
 impl RepeatedTest {
     fn new(upper: &Scalar, lower: &Scalar) -> Self {
-        Self { span: upper.span, conditions: Fingerprint::of([upper, lower].map(without_columns)) }
+        Self { span: upper.span, conditions: Fingerprint::of([upper, lower].map(Scalar::without_columns)) }
     }
 }
 
@@ -55,6 +55,8 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
     for condition in conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()) {
         if let Some(column) = subject(&condition).and_then(Scalar::as_column) {
             own.push((column, condition));
+        } else if has_choices_on_several_columns(&condition) {
+            own.extend(condition.columns().unique().map(|column| (column, condition.clone())));
         } else if let Ok(column) = condition.columns().all_equal_value() {
             // Flink may work out a test such as LIKE for the one value that is left.
             let equalities = tests.get(&column).into_iter().flatten().filter(|lower| lower.is(Operation::Equal));
@@ -63,7 +65,10 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
     }
     for (column, upper) in &own {
         for lower in tests.get(column).into_iter().flatten() {
-            if (names_values(upper) || names_values(lower)) && !admit_several_values([upper, lower]) {
+            let may_settle_a_choice = [upper, lower].into_iter().any(has_choices_on_several_columns);
+            if may_settle_a_choice
+                || (names_values(upper) || names_values(lower)) && !admit_several_values([upper, lower])
+            {
                 found.push(RepeatedTest::new(upper, lower));
             }
         }
@@ -81,11 +86,10 @@ fn renamed(tests: &Tests, items: &[(Column, Scalar)]) -> Tests {
     items.iter().filter_map(|(column, value)| Some((column.id, tests.get(&value.as_column()?)?.clone()))).collect()
 }
 
-fn names_values(condition: &Scalar) -> bool {
-    condition.walk().any(|term| term.is(Operation::Equal))
+fn has_choices_on_several_columns(condition: &Scalar) -> bool {
+    condition.is(Operation::Or) && !condition.columns().all_equal()
 }
 
-/// The ids of columns differ from script to script.
-fn without_columns(condition: &Scalar) -> Fingerprint {
-    Fingerprint::of(condition.walk().map(|term| (term.callee(), term.as_literal())).collect_vec())
+fn names_values(condition: &Scalar) -> bool {
+    condition.walk().any(|term| term.is(Operation::Equal))
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::simplify::simplify_condition;
 use crate::sql::ast::JoinKind;
 use crate::sql::limits::Budget;
 use crate::sql::logical::{Column, Join, LEFT, Node, Op, Over, RIGHT, padded_sides};
@@ -74,9 +75,10 @@ fn renamed_keys(input: &Node, items: &[(Column, Scalar)], budget: &mut Budget) -
 }
 
 /// `TUMBLE_START(…)` and its kin are only names for a window's properties.
-fn passed_on(value: &Scalar) -> Option<ColumnId> {
+pub fn passed_on(value: &Scalar) -> Option<ColumnId> {
     match value.as_function() {
         Some((name, [property])) if name.ends_with("_START") || name.ends_with("_END") => property.as_column(),
+        _ if value.is(Operation::Coalesce) => simplify_condition(value).as_column(),
         _ => value.as_column(),
     }
 }

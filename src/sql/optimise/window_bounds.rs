@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::Optimiser;
+use super::uniqueness::passed_on;
 use crate::sql::logical::{Column, Node, Op};
 use crate::sql::operation::Operation;
 use crate::sql::scalar::{ColumnId, Scalar};
@@ -19,7 +20,11 @@ impl Optimiser<'_> {
         match &mut *node.op {
             Op::Window { bounds: [start, end, _], .. } => bounds.extend([start.id, end.id]),
             Op::Project { items, .. } => pass_on(items, bounds),
-            Op::Aggregate(aggregate) => pass_on(&mut aggregate.keys, bounds),
+            Op::Aggregate(aggregate) => {
+                pass_on(&mut aggregate.keys, bounds);
+                bounds
+                    .extend(aggregate.window.iter().flat_map(|grouped| &grouped.properties[..2]).map(|bound| bound.id));
+            }
             _ => {}
         }
     }
@@ -31,7 +36,7 @@ fn pass_on(items: &mut [(Column, Scalar)], bounds: &mut HashSet<ColumnId>) {
             Some((Operation::Cast, [operand])) if operand.data_type == value.data_type => operand.clone(),
             _ => value.clone(),
         };
-        if operand.as_column().is_some_and(|id| bounds.contains(&id)) {
+        if passed_on(&operand).is_some_and(|id| bounds.contains(&id)) {
             bounds.insert(column.id);
             *value = operand;
         }

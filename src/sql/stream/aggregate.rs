@@ -6,16 +6,15 @@ use itertools::Itertools;
 
 use super::Builder;
 use super::accumulators::{self, Accumulating, Mode};
-use super::calc::{Needed, Stream, columns_in};
+use super::calc::{Input, Needed, Stream, columns_in};
 use super::choices::Choice;
 use super::graph::{Aspect, Changes, Feature, Kind, Meaning, Operator, Slot, SlotName, State};
-use super::layout::{Calls, Layout};
+use super::layout::{Calls, Layout, plain_column};
 use super::trend::{self, Terms, Trend};
+use super::unread_operands::Projection;
 use crate::base::source::Span;
-use crate::sql::family::Families;
 use crate::sql::logical::{Aggregate, AggregateCall, Column};
 use crate::sql::operation::Operation;
-use crate::sql::optimise::simplify::simplify;
 use crate::sql::optimise::uniqueness::are_unique;
 use crate::sql::scalar::{ColumnId, Scalar};
 use crate::sql::types;
@@ -43,13 +42,15 @@ impl Builder {
             return without_aggregate(stream, aggregate, &calls.read());
         }
         let (stream, _) = self.unpruned(&aggregate.input);
-        self.note_sums_without_nulls(&stream, &calls, span);
+        self.note_sums_without_nulls(&stream, aggregate, &calls, span);
+        self.note_filtered_aggregate_below(&stream, span);
         self.note_constant_keys(&stream, aggregate, &calls, span);
         self.note_repeated_keys(&stream, aggregate, &calls, span);
         self.note_calls_on_keys(aggregate, &calls, span);
+        self.note_grouping_by_results_like_keys(&stream, aggregate, span);
+        self.note_distinct_in_union(&stream, &calls, span);
         self.note_join_below(&stream, aggregate, &calls, span);
         self.note_rewrites(&calls.read(), aggregate, span);
-        self.note_unread_operands(&stream, aggregate, &calls, span);
 
         let (mut constants, mut keys): (Vec<_>, Vec<_>) =
             aggregate.keys.iter().partition(|(_, value)| value.is_constant());
@@ -59,18 +60,30 @@ impl Builder {
         let is_in_every_set = |key: &&(Column, Scalar)| key.0.data_type.nullable == key.1.data_type.nullable;
         let keeps_its_window = aggregate.grouping_sets.is_none()
             || keys.iter().filter(|(_, value)| self.mark_of(&stream, value).is_window_bound()).all(is_in_every_set);
-        let windowed = if keeps_its_window { self.window_aggregate(&stream, &keys, &calls, span) } else { None };
+        let projection = self.projection_below(aggregate, &stream, &keys, &calls, span);
+        let windowed =
+            if keeps_its_window { self.window_aggregate(&stream, &keys, &calls, projection, span) } else { None };
         if windowed.is_some() && aggregate.grouping_sets.is_some() {
             self.note_choice(span, Choice::WindowWithGroupingSets);
         }
-        let mut result = windowed.unwrap_or_else(|| self.group_aggregate(aggregate, &stream, &keys, &calls, span));
+        let mut result = match (windowed, projection) {
+            (Some(windowed), _) => windowed,
+            (None, Projection::Stays) => self.group_aggregate(aggregate, &stream, &keys, &calls, span),
+            (None, Projection::Dropped) => {
+                let read = calls.read().into_iter().cloned().collect_vec();
+                let mut layout = Layout::new(&keys, &Calls { written: &read, needed }, window_time(aggregate, &keys));
+                let input = self.input_without_projection(&stream.0[0], &mut layout, &calls, span);
+                self.aggregate_on(aggregate, &stream, &layout, input, &calls, span)
+            }
+        };
+        self.note_results_like_keys(&result, aggregate);
         for branch in &mut result.0 {
             branch.values.extend(constants.iter().map(|(column, value)| (column.id, value.clone())));
         }
         result
     }
 
-    fn has_one_row_per_group(&mut self, aggregate: &Aggregate) -> bool {
+    pub(super) fn has_one_row_per_group(&mut self, aggregate: &Aggregate) -> bool {
         let grouped: BTreeSet<ColumnId> = aggregate.keys.iter().filter_map(|(_, key)| key.as_column()).collect();
         !grouped.is_empty()
             && aggregate.window.is_none()
@@ -87,9 +100,8 @@ impl Builder {
         calls: &Calls,
         span: Span,
     ) -> Stream {
-        let time =
-            aggregate.window.as_ref().map(|grouped| (&grouped.window.time, Some(grouped.position.min(keys.len()))));
-        let written = Layout::new(keys, calls, time);
+        let written = Layout::new(keys, calls, window_time(aggregate, keys));
+        self.note_repeated_operands(stream, &written, span);
         let Some(InputOrder { positions, needs_no_calc }) = self.input_order(stream, &written) else {
             return self.aggregate_in_layout(aggregate, stream, written, calls, span);
         };
@@ -100,11 +112,8 @@ impl Builder {
         as_input.permute(&positions);
         let (usual, other) = if needs_no_calc { (as_input, written) } else { (written, as_input) };
         let usual = self.aggregate_in_layout(aggregate, stream, usual, calls, span);
-        if !positions.iter().all_unique() {
-            self.note_choice(span, Choice::RepeatedOperand);
-        }
         if moves_keys {
-            self.note_filter_on_keys(&stream.0[0], keys, span);
+            self.note_filter_on_keys(usual.0[0].from, &stream.0[0], keys, span);
         }
         // Where either plan needs one Calc, only a source makes Flink keep the written order.
         if moves_keys && (!needs_no_calc || self.operators[stream.0[0].from].kind == Kind::Source) {
@@ -117,9 +126,8 @@ impl Builder {
     /// `None` unless the operands are columns that Flink can take as its input has them.
     fn input_order(&self, stream: &Stream, layout: &Layout) -> Option<InputOrder> {
         let [branch] = stream.0.as_slice() else { return None };
-        let as_column =
-            |value| simplify(&branch.resolve(value), &|part| part.kind().is_of(Families::ANY_TIMESTAMP)).as_column();
-        let columns: Vec<usize> = layout.wanted.iter().map(|(_, value)| as_column(value)).collect::<Option<_>>()?;
+        let columns: Vec<usize> =
+            layout.wanted.iter().map(|(_, value)| plain_column(branch, value)).collect::<Option<_>>()?;
         let in_order = columns.iter().copied().sorted().dedup().collect_vec();
         let from = &self.operators[branch.from];
         // A rank loses its number and its unread columns only after this is decided.
@@ -137,23 +145,35 @@ impl Builder {
         aggregate: &Aggregate,
         stream: &Stream,
         mut layout: Layout,
+        calls: &Calls,
+        span: Span,
+    ) -> Stream {
+        if layout.wanted.is_empty() {
+            layout.wanted.push(("".into(), Scalar::boolean(false)));
+        }
+        let input = match aggregate.window {
+            Some(_) => self.consume(stream, &layout.wanted, span),
+            None => self.consume_without_time(stream, &layout.wanted, span),
+        };
+        self.aggregate_on(aggregate, stream, &layout, input, calls, span)
+    }
+
+    /// `input` is what was made of `stream`.
+    fn aggregate_on(
+        &mut self,
+        aggregate: &Aggregate,
+        stream: &Stream,
+        layout: &Layout,
+        mut input: Input,
         all_calls: &Calls,
         span: Span,
     ) -> Stream {
         let calls = &all_calls.read();
         let expires = self.expires(aggregate.lifetime);
-        let grouped = aggregate.window.as_ref();
         let key_count = layout.keys.len();
-        if layout.wanted.is_empty() {
-            layout.wanted.push(("".into(), Scalar::boolean(false)));
-        }
-        let mut input = match grouped {
-            Some(_) => self.consume(stream, &layout.wanted, span),
-            None => self.consume_without_time(stream, &layout.wanted, span),
-        };
-        if let Some(grouped) = grouped {
+        if let Some(grouped) = &aggregate.window {
             let was_time = aggregate.input.passes_on_time_attribute(&grouped.window.time);
-            return self.group_window(grouped, was_time, &layout, &input, all_calls.needed, span);
+            return self.group_window(grouped, was_time, layout, &input, all_calls.needed, span);
         }
 
         let (mut row, mut ids) = layout.output(&input);
@@ -209,9 +229,13 @@ impl Builder {
             Operator { row, rows, changes, keys, state: Some(state), ..input.feeding(Kind::Aggregate, span) },
             (layout.identity(), aggregate.lifetime),
         );
-        self.note_results_like_keys(id, aggregate, all_calls);
         self.stream(id, ids)
     }
+}
+
+/// The time of `GROUP BY TUMBLE(…)`, with its place among the `keys`.
+fn window_time<'a>(aggregate: &'a Aggregate, keys: &[&(Column, Scalar)]) -> Option<(&'a Scalar, Option<usize>)> {
+    aggregate.window.as_ref().map(|grouped| (&grouped.window.time, Some(grouped.position.min(keys.len()))))
 }
 
 fn sign_of_terms(call: &AggregateCall, stream: &Stream) -> Terms {

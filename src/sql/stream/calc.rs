@@ -7,7 +7,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::Builder;
-use super::choices::{Choice, Twin};
+use super::aggregate_choices::Twin;
+use super::choices::Choice;
 use super::graph::{Changes, Kind, Mark, Meaning, Operator, OperatorId, Slot, SlotName};
 use super::trend;
 use crate::base::source::Span;
@@ -34,6 +35,9 @@ pub struct Branch {
     pub from: OperatorId,
     pub filter: Vec<Scalar>,
     pub values: HashMap<ColumnId, Scalar>,
+    /// What an input of a union calls its columns, while no projection above renames them. Only Calcs with equal
+    /// names are shared.
+    pub own_names: Option<Vec<Rc<str>>>,
 }
 
 /// The operators that feed one input, and what they deliver.
@@ -52,6 +56,10 @@ impl Stream {
 }
 
 impl Branch {
+    pub fn new(from: OperatorId, values: HashMap<ColumnId, Scalar>) -> Self {
+        Self { from, filter: Vec::new(), values, own_names: None }
+    }
+
     pub fn resolve(&self, value: &Scalar) -> Scalar {
         let resolved = value.replace(&mut |part| {
             part.as_column().map(|id| self.values.get(&id).cloned().unwrap_or_else(|| Scalar::unknown(part.span)))
@@ -185,7 +193,7 @@ impl Builder {
     pub(super) fn stream(&self, operator: OperatorId, ids: impl IntoIterator<Item = Option<ColumnId>>) -> Stream {
         let slots = self.operators[operator].row.iter().enumerate();
         let values = ids.into_iter().zip(slots).filter_map(|(id, (position, slot))| Some((id?, slot.at(position))));
-        Stream(vec![Branch { from: operator, filter: Vec::new(), values: values.collect() }])
+        Stream(vec![Branch::new(operator, values.collect())])
     }
 
     pub(super) fn mark_of(&self, stream: &Stream, value: &Scalar) -> Mark {
@@ -197,7 +205,11 @@ impl Builder {
         let terms = total_size(wanted.iter().map(|(_, value)| value));
         let mut branches = Vec::new();
         for branch in &stream.0 {
-            let resolved = wanted.iter().map(|(name, value)| (Rc::clone(name), branch.resolve(value))).collect();
+            let names = match &branch.own_names {
+                Some(own) if own.len() == wanted.len() => own.clone(),
+                _ => wanted.iter().map(|(name, _)| Rc::clone(name)).collect(),
+            };
+            let resolved = names.into_iter().zip(wanted.iter().map(|(_, value)| branch.resolve(value))).collect();
             branches.push(self.finish(branch, resolved, span));
             if !self.budget.affords(terms, span) {
                 break;
@@ -283,8 +295,6 @@ impl Builder {
             && simplified
                 .iter()
                 .all(|value| value.as_column().is_some() || matches!(value.callee(), Some(Callee::Field(_))));
-        let is_of_plain_time = |call: &&Scalar| matches!(call.as_function(), Some(("CURRENT_WATERMARK", [time])) if mark(time, &input.row) == Mark::Plain);
-        let stray_watermark = simplified.iter().chain(filter).flat_map(Scalar::walk).find(is_of_plain_time);
 
         let span = kept.iter().chain(&simplified).map(|value| value.span).find(|span| span.end > 0).unwrap_or(span);
         let mut row =
@@ -313,9 +323,6 @@ impl Builder {
         if may_be_identity && !has_filter {
             self.doubt(span, "whether the query takes all columns of a table whose schema is not known", &simplified);
         }
-        if let Some(call) = stray_watermark {
-            self.require_time(Mark::Plain, call.span, "CURRENT_WATERMARK");
-        }
         if simplified.iter().chain(kept).flat_map(Scalar::walk).any(Scalar::is_unknown) {
             self.beyond(span, "an expression");
         }
@@ -341,6 +348,7 @@ impl Builder {
         {
             return *id;
         }
+        self.note_guessed_filter(from, kept, &simplified, span);
         self.note_filter_on_results_like_keys(from, kept, span);
         let names = operator.row.iter().map(|slot| slot.name.clone()).collect_vec();
         let is_on_updates = operator.changes.updates();
@@ -385,9 +393,16 @@ fn carried_keys(Operator { keys, row, .. }: &Operator, values: &[Scalar]) -> Vec
 
 /// The column that `value` passes on. Flink takes it that no implicit cast makes two rows alike.
 pub fn carries(value: &Scalar) -> Option<usize> {
-    match (value.as_operation(), value.as_function()) {
-        (Some((Operation::Cast, [arg])), _) if arg.kind().fits(value.kind()) => arg.as_column(),
-        (_, Some((name, [property]))) if name.ends_with("_START") || name.ends_with("_END") => property.as_column(),
-        _ => value.as_column(),
+    let mut passed = value;
+    while let Some((Operation::Cast, [arg])) = passed.as_operation()
+        && arg.kind().fits(passed.kind())
+        // Flink sees through one cast that changes the type, and drops any that only allows NULL.
+        && (passed == value || arg.kind() == passed.kind())
+    {
+        passed = arg;
+    }
+    match passed.as_function() {
+        Some((name, [property])) if name.ends_with("_START") || name.ends_with("_END") => property.as_column(),
+        _ => passed.as_column(),
     }
 }

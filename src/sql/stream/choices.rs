@@ -7,16 +7,15 @@ use itertools::Itertools;
 
 use super::Builder;
 use super::calc::{Branch, Needed, Stream};
-use super::graph::{Feature, Kind, Operator, OperatorId, State};
-use super::layout::Calls;
+use super::costs::{costs_work, has_guessed_selectivity};
+use super::graph::{Kind, OperatorId};
 use crate::base::source::Span;
-use crate::sql::aggregate_function::AggregateFunction;
 use crate::sql::ast::JoinKind;
 use crate::sql::family::Families;
-use crate::sql::logical::{Aggregate, AggregateCall, Column, Join, LEFT, Lifetime, Node, Op};
+use crate::sql::logical::{Column, Join, LEFT, Node, Op};
 use crate::sql::operation::Operation;
 use crate::sql::optimise::repeated_tests::RepeatedTest;
-use crate::sql::optimise::simplify::simplify;
+use crate::sql::optimise::uniqueness::passed_on;
 use crate::sql::scalar::{ColumnId, Fingerprint, Scalar, total_size};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -42,6 +41,8 @@ pub enum Choice {
     /// Its outcome shows only after the rewrites that fold conditions.
     #[strum(to_string = "whether Flink sees that a condition always or never holds")]
     LateFolding,
+    #[strum(to_string = "whether Flink works out a value from a column that a filter has fixed")]
+    ComputedConstant,
     #[strum(to_string = "an aggregate of the group's own key")]
     CallOnKey,
     #[strum(to_string = "whether Flink keeps a key that a filter has fixed")]
@@ -70,10 +71,14 @@ pub enum Choice {
     RepeatedKey,
     #[strum(to_string = "an aggregate that reads one column under two names")]
     RepeatedOperand,
-    #[strum(to_string = "whether Flink moves an aggregate's columns before a subquery or after it")]
+    #[strum(to_string = "whether Flink moves columns before a subquery or after it")]
     ProjectionBesideSubquery,
     #[strum(to_string = "whether Flink drops NULLs before a subquery or after it")]
     FilterBesideSubquery,
+    #[strum(to_string = "whether Flink keeps a DISTINCT in a union that another one follows")]
+    DistinctInUnion,
+    #[strum(to_string = "the operators that Flink makes of a test such as LIKE, after a rank or a window")]
+    GuessedFilter,
     #[strum(to_string = "whether a shifted time stays a time attribute beside OVER")]
     ShiftedTimeBesideOver,
 }
@@ -84,13 +89,6 @@ pub struct ChoiceMade {
     /// Stands for the part of the query that decides it, with the filters and columns that the graph does not show.
     /// Without it, any operator of the job can tip it.
     pub grounds: Option<Fingerprint>,
-}
-
-/// An aggregate with its keys in another order, which is cheaper only together with what follows.
-pub struct Twin {
-    pub id: OperatorId,
-    /// Where the usual one has each of its columns.
-    pub places: Vec<usize>,
 }
 
 impl Builder {
@@ -164,7 +162,7 @@ impl Builder {
     }
 
     /// Stands for the share of rows that Flink expects `node` to give, which no projection changes.
-    fn selectivity(&mut self, node: &Node) -> Fingerprint {
+    pub(super) fn selectivity(&mut self, node: &Node) -> Fingerprint {
         let inputs = node.op.inputs().iter().map(|input| self.selectivity(input)).collect_vec();
         let values = node.op.values();
         if !self.budget.affords(1 + total_size(values.iter().copied()), node.span) {
@@ -175,22 +173,6 @@ impl Builder {
         }
         let terms = values.into_iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec();
         Fingerprint::of((std::mem::discriminant(&*node.op), inputs, terms))
-    }
-
-    /// Stands for the operator below an aggregate, and for which steps in between are plain copies. Flink drops those,
-    /// and some of its rules apply only then.
-    fn way_from_operator(&mut self, stream: &Stream, aggregate: &Aggregate) -> Fingerprint {
-        let mut are_copies = Vec::new();
-        let mut below = &aggregate.input;
-        while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
-            if let Op::Project { items, .. } = &*below.op {
-                let columns = self.columns_of(input).into_iter().map(|column| Some(column.id));
-                are_copies.push(items.iter().map(|(_, value)| value.as_column()).eq(columns));
-            }
-            below = input;
-        }
-        let kinds = stream.0.iter().map(|branch| self.operators[branch.from].kind).collect_vec();
-        Fingerprint::of((kinds, are_copies))
     }
 
     pub(super) fn note_repeated_test(&mut self, RepeatedTest { span, conditions }: RepeatedTest) {
@@ -215,11 +197,10 @@ impl Builder {
 
     /// `items` are computed before the operator.
     pub(super) fn note_constants_beside_over(&mut self, items: &[(Column, Scalar)], span: Span) {
-        let constants = items.iter().enumerate().filter(|(_, (_, value))| value.is_constant());
-        let constants = constants.map(|(position, (_, value))| (position, value.callee(), &value.data_type));
-        let constants = constants.collect_vec();
+        let constants = items.iter().filter(|(_, value)| value.is_constant());
+        let constants = constants.map(|(_, value)| (value.callee(), &value.data_type)).collect_vec();
         if !constants.is_empty() {
-            self.note_choice_on(span, Choice::ConstantBesideOver, (constants, items.len()));
+            self.note_choice_on(span, Choice::ConstantBesideOver, constants);
         }
     }
 
@@ -259,18 +240,30 @@ impl Builder {
         }
     }
 
-    /// Flink may copy or reorder the columns of an aggregate only after the subquery.
-    pub(super) fn note_subquery_above_aggregate(&mut self, join: &Join, needed: &Needed, span: Span) {
+    /// Flink may copy or reorder the columns of an aggregate or a rank only after the subquery.
+    pub(super) fn note_moved_columns_below_subquery(&mut self, join: &Join, needed: &Needed, span: Span) {
         let mut below = &join.sides[LEFT];
         let mut moves_a_column = false;
         while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
             if let Op::Project { items, .. } = &*below.op {
-                moves_a_column |= !items.iter().filter_map(|(_, value)| value.as_column()).is_sorted_by(|a, b| a < b);
+                moves_a_column |= !items.iter().filter_map(|(_, value)| passed_on(value)).is_sorted_by(|a, b| a < b);
             }
             below = input;
         }
-        if is_subquery(join) && moves_a_column && matches!(*below.op, Op::Aggregate(_)) {
+        if is_subquery(join) && moves_a_column && matches!(*below.op, Op::Aggregate(_) | Op::Over(_)) {
             self.note_choice_about(span, Choice::ProjectionBesideSubquery, &join.sides[LEFT], needed, join.kind);
+        }
+    }
+
+    /// Flink expects such a filter to pass fewer rows if a Calc stands before it, which pays if it computes `values`.
+    /// Behind that Calc, it no longer sees a rank.
+    pub(super) fn note_guessed_filter(&mut self, from: OperatorId, filter: &[Scalar], values: &[Scalar], span: Span) {
+        let kind = self.operators[from].kind;
+        if matches!(kind, Kind::Rank | Kind::Deduplicate | Kind::WindowAggregate)
+            && filter.iter().any(has_guessed_selectivity)
+            && values.iter().any(costs_work)
+        {
+            self.note_choice_on(span, Choice::GuessedFilter, kind);
         }
     }
 
@@ -284,129 +277,6 @@ impl Builder {
         }
     }
 
-    /// Without a projection between two aggregates, the hint of the upper one reaches the lower one too.
-    pub(super) fn note_hint_above_aggregate(&mut self, aggregate: &Aggregate, span: Span) {
-        let mut below = &aggregate.input;
-        let mut select_list = None;
-        while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
-            if let Op::Project { items, .. } = &*below.op {
-                select_list = Some(items);
-            }
-            below = input;
-        }
-        if aggregate.lifetime != Lifetime::OfPlatform
-            && matches!(&*below.op, Op::Aggregate(lower) if lower.lifetime == Lifetime::OfPlatform)
-        {
-            let own = self.columns_of(below).into_iter().map(|column| Some(column.id));
-            if select_list.is_none_or(|items| items.iter().map(|(_, value)| value.as_column()).eq(own)) {
-                let grounds = Some(Fingerprint::of((Choice::InheritedHint, aggregate.lifetime)));
-                self.graph.choices.push(ChoiceMade { span, choice: Choice::InheritedHint, grounds });
-            }
-        }
-    }
-
-    /// A sum of values that are never NULL can do without its count.
-    pub(super) fn note_sums_without_nulls(&mut self, stream: &Stream, calls: &Calls, span: Span) {
-        let [branch] = stream.0.as_slice() else { return };
-        let is_never_null = |term: &Scalar| !term.data_type.nullable;
-        let may_lose_its_count =
-            |call: &AggregateCall| call.function == AggregateFunction::Sum && call.args.iter().all(is_never_null);
-        if self.operators[branch.from].changes.updates()
-            && calls.read().iter().any(|(_, call)| may_lose_its_count(call))
-        {
-            self.note_choice(span, Choice::SumWithoutNulls);
-        }
-    }
-
-    /// For an aggregate that the graph leaves out.
-    pub(super) fn note_removal(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        self.note_constant_keys(stream, aggregate, calls, span);
-        let takes_a_hint = |operator: &Operator| matches!(operator.kind, Kind::Aggregate | Kind::Join);
-        if aggregate.lifetime != Lifetime::OfPlatform && self.operators.iter().any(takes_a_hint) {
-            let below = stream.0.iter().map(|branch| (self.operators[branch.from].kind, branch.filter.is_empty()));
-            self.note_choice_on(span, Choice::StrayHint, (aggregate.lifetime, below.collect_vec()));
-        }
-        if calls.written.iter().any(|(_, call)| !call.gives_back_a_lone_operand()) {
-            let way = self.way_from_operator(stream, aggregate);
-            self.note_choice_on(span, Choice::UnreadAggregate, (way, aggregate.keys.len(), calls.read().len()));
-        }
-    }
-
-    /// Such a filter could also stand above the aggregate, which leads Flink to either order of the keys.
-    pub(super) fn note_filter_on_keys(&mut self, branch: &Branch, keys: &[&(Column, Scalar)], span: Span) {
-        let grouped = keys.iter().filter_map(|(_, key)| branch.resolve(key).as_column()).collect_vec();
-        let tested: BTreeSet<usize> = branch.filter.iter().flat_map(Scalar::columns).collect();
-        if !tested.is_empty() && tested.iter().all(|column| grouped.contains(column)) {
-            self.note_choice(span, Choice::KeyOrder);
-            let tests = branch.filter.iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec();
-            self.note_choice_on(span, Choice::KeyOrder, tests);
-        }
-    }
-
-    pub(super) fn note_twin(&mut self, usual: &Stream, twin: &Stream) {
-        let ([usual], [twin]) = (usual.0.as_slice(), twin.0.as_slice()) else { return };
-        let places =
-            twin.values.iter().filter_map(|(id, value)| Some((value.as_column()?, usual.values.get(id)?.as_column()?)));
-        let places = places.sorted().map(|(_, place)| place).collect();
-        self.twins.entry(usual.from).or_insert(Twin { id: twin.from, places });
-    }
-
-    /// The rule that rewrites sums and averages also puts the key in the place of `MAX(key)` and its kin. Its plan wins
-    /// if it is left with fewer calls.
-    pub(super) fn note_calls_on_keys(&mut self, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        let read = calls.read().into_iter().map(|(_, call)| call).unique().collect_vec();
-        let (on_keys, others): (Vec<_>, Vec<_>) = read.iter().partition(|call| may_give_way_to_key(call, aggregate));
-        if on_keys.len() > counts_added_for_sums(&others) {
-            let shapes = read.iter().map(|call| {
-                let counts = counts_added_for_sums(&[call]);
-                (&call.function, call.distinct, may_give_way_to_key(call, aggregate), counts)
-            });
-            let grounds = (shapes.collect_vec(), counts_added_for_sums(&others));
-            self.note_choice_on(span, Choice::CallOnKey, grounds);
-        }
-    }
-
-    /// For a filter on such a call, which the other plan applies before the aggregate.
-    pub(super) fn note_results_like_keys(&mut self, id: OperatorId, aggregate: &Aggregate, calls: &Calls) {
-        let read = calls.read();
-        let first_result = self.operators[id].row.len() - read.len();
-        let places = read.iter().positions(|(_, call)| may_give_way_to_key(call, aggregate));
-        let places = places.map(|place| first_result + place).collect_vec();
-        if !places.is_empty() {
-            self.results_like_keys.insert(id, places);
-        }
-    }
-
-    pub(super) fn note_filter_on_results_like_keys(&mut self, from: OperatorId, filter: &[Scalar], span: Span) {
-        let Some(places) = self.results_like_keys.get(&from) else { return };
-        let is_on_one = |condition: &Scalar| condition.columns().any(|column| places.contains(&column));
-        if filter.iter().any(is_on_one) {
-            let conditions = filter.iter().map(|condition| condition.walk().map(Scalar::callee).collect_vec());
-            let tested = filter.iter().flat_map(Scalar::columns).collect_vec();
-            self.note_choice_on(span, Choice::CallOnKey, (places.clone(), conditions.collect_vec(), tested));
-        }
-    }
-
-    pub(super) fn note_constant_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        let has_own_keys = stream.0.iter().any(|branch| !self.operators[branch.from].keys.is_empty());
-        if has_own_keys && aggregate.keys.iter().any(|(_, key)| stream.is_fixed(key)) {
-            let keys = aggregate.keys.iter().map(|(_, key)| (key.is_constant(), stream.is_fixed(key))).collect_vec();
-            let can_be_removed = calls.read().iter().all(|(_, call)| call.gives_back_a_lone_operand());
-            let way = self.way_from_operator(stream, aggregate);
-            self.note_choice_on(span, Choice::ConstantKey, (keys, can_be_removed, way));
-        }
-    }
-
-    pub(super) fn note_repeated_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        let [branch] = stream.0.as_slice() else { return };
-        let columns =
-            aggregate.keys.iter().filter_map(|(_, key)| simplify(&branch.resolve(key), &|_| false).as_column());
-        if aggregate.window.is_none() && !columns.collect_vec().into_iter().all_unique() {
-            let more = (aggregate.keys.len(), functions(calls));
-            self.note_choice_about(span, Choice::RepeatedKey, &aggregate.input, &Needed::new(), more);
-        }
-    }
-
     /// A query that the model finds empty may not be so to Flink, and the sink's key then decides on a materialiser.
     pub(super) fn note_key_after_empty_query(&mut self, key: &[&str], span: Span) {
         if !key.is_empty() && self.operators.iter().any(|operator| operator.kind == Kind::Nothing) {
@@ -417,137 +287,9 @@ impl Builder {
             });
         }
     }
-
-    /// Flink can split sums, counts and extremes in two, and work out a part on each side of an inner join.
-    pub(super) fn note_join_below(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        use AggregateFunction::{Count, Max, Min, Sum};
-        let [branch] = stream.0.as_slice() else { return };
-        let Operator { kind: Kind::Join, state: Some(State { key: Some(join_key), stores, .. }), row, .. } =
-            &self.operators[branch.from]
-        else {
-            return;
-        };
-        let is_inner = stores.iter().all(|store| !store.features.contains(&Feature::MatchCount));
-        let can_split = |call: &AggregateCall| {
-            matches!(call.function, Sum | Count | Min | Max)
-                && !call.distinct
-                && call.operands().all(|operand| branch.resolve(operand).as_column().is_some())
-        };
-        let is_joined_on = |key: &Scalar| {
-            branch
-                .resolve(key)
-                .as_column()
-                .is_some_and(|position| join_key.iter().any(|slot| slot.name.text() == row[position].name.text()))
-        };
-        let is_worth_it =
-            join_key.is_empty() || calls.read().is_empty() || aggregate.keys.iter().any(|(_, key)| is_joined_on(key));
-        if is_inner && is_worth_it && calls.read().iter().all(|(_, call)| can_split(call)) {
-            let keys = aggregate.keys.iter().map(|(_, key)| key);
-            let operands = keys.chain(calls.written.iter().flat_map(|(_, call)| call.operands())).collect_vec();
-            let footing = self.footing(stream, operands);
-            let grounds = (footing, self.selectivity(&aggregate.input), aggregate.keys.len(), functions(calls));
-            self.note_choice_on(span, Choice::AggregateBeforeJoin, grounds);
-        }
-    }
-
-    pub(super) fn note_unread_operands(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        let is_computed =
-            |operand: &Scalar| stream.0.iter().any(|branch| branch.resolve(operand).as_column().is_none());
-        let keys = aggregate.keys.iter().map(|(_, key)| key);
-        let read = keys.chain(calls.read().into_iter().flat_map(|(_, call)| call.operands())).collect_vec();
-        // Flink then reads the input of the projection. That shows only in the keys' order, or if no filter needs a Calc.
-        let own_keys = aggregate.keys.iter().filter(|(_, key)| !self.mark_of(stream, key).is_window_bound()).count();
-        let may_drop_projection = !read.iter().any(|operand| is_computed(operand))
-            && calls.written.iter().flat_map(|(_, call)| call.operands()).any(is_computed)
-            && (own_keys > 1 || stream.0.iter().any(|branch| branch.filter.is_empty()));
-        if !may_drop_projection {
-            return;
-        }
-        let keys = aggregate.keys.iter().map(|(_, key)| key).collect_vec();
-        let operands = calls.written.iter().flat_map(|(_, call)| call.operands());
-        let all =
-            keys.iter().copied().chain(operands).chain(aggregate.window.iter().map(|grouped| &grouped.window.time));
-        let all = all.collect_vec();
-        for branch in &stream.0 {
-            let from = &self.operators[branch.from];
-            let used: BTreeSet<usize> =
-                all.iter().flat_map(|value| branch.resolve(value).columns().collect_vec()).collect();
-            let key_order = (0..keys.len()).sorted_by_key(|key| branch.resolve(keys[*key]).as_column()).collect_vec();
-            let widths = (used.len(), from.row.len(), self.projected_sources.contains(&branch.from));
-            self.note_choice_on(span, Choice::UnreadOperand, (from.kind, branch.filter.is_empty(), widths, key_order));
-        }
-    }
-
-    /// Flink rewrites some calls into others, in ways that are modelled only as far as "the same again".
-    pub(super) fn note_rewrites(&mut self, calls: &[&(Column, AggregateCall)], aggregate: &Aggregate, span: Span) {
-        let has = |function: AggregateFunction, args: &[Scalar]| {
-            let is_counted_as_rows = args.iter().all(|arg| !arg.data_type.nullable);
-            let is_alike = |call: &AggregateCall| call.args == args || call.args.is_empty() && is_counted_as_rows;
-            calls.iter().any(|(_, call)| call.function == function && is_alike(call))
-        };
-        let is_rewritten = |call: &AggregateCall| match call.function {
-            AggregateFunction::Avg => {
-                has(AggregateFunction::Sum, &call.args) && has(AggregateFunction::Count, &call.args)
-            }
-            _ => call.function.is_always_rewritten(),
-        };
-        if calls.iter().any(|(_, call)| is_rewritten(call))
-            || aggregate.grouping_sets.is_some() && calls.iter().any(|(_, call)| call.distinct)
-        {
-            let shape = calls
-                .iter()
-                .map(|(_, call)| {
-                    (
-                        &call.function,
-                        call.distinct,
-                        is_rewritten(call),
-                        call.args.iter().map(|arg| &arg.data_type).collect_vec(),
-                    )
-                })
-                .collect_vec();
-            self.doubt(span, "how Flink rewrites these aggregate functions", shape);
-        }
-    }
 }
 
-/// With whether anything reads each.
-fn functions(calls: &Calls) -> Fingerprint {
-    let written = calls.written.iter();
-    Fingerprint::of(
-        written.map(|(column, call)| (&call.function, call.distinct, calls.needed.contains(&column.id))).collect_vec(),
-    )
-}
-
-fn is_sum(call: &AggregateCall) -> bool {
-    matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
-}
-
-fn may_give_way_to_key(call: &AggregateCall, aggregate: &Aggregate) -> bool {
-    use AggregateFunction::{Avg, FirstValue, LastValue, Max, Min};
-    matches!(call.function, Min | Max | Avg | FirstValue | LastValue)
-        && aggregate.keys.iter().any(|(_, key)| call.args.first() == Some(key))
-        && aggregate.calls.iter().any(|(_, call)| is_sum(call))
-}
-
-/// An average, and a sum that can be NULL, become a sum and a count. Such a count may be there already.
-fn counts_added_for_sums(calls: &[&AggregateCall]) -> usize {
-    let counted = |call: &AggregateCall| call.args.first().filter(|arg| arg.data_type.nullable).cloned();
-    let present = calls
-        .iter()
-        .filter(|call| call.function == AggregateFunction::Count && !call.distinct && call.filter.is_none());
-    let present = present.map(|call| counted(call)).collect_vec();
-    let needs_count =
-        |call: &AggregateCall| is_sum(call) && (call.function == AggregateFunction::Avg || counted(call).is_some());
-    calls
-        .iter()
-        .filter(|call| needs_count(call))
-        .map(|call| counted(call))
-        .unique()
-        .filter(|count| !present.contains(count))
-        .count()
-}
-
-fn is_subquery(join: &Join) -> bool {
+pub(super) fn is_subquery(join: &Join) -> bool {
     matches!(join.kind, JoinKind::Semi | JoinKind::Anti)
 }
 
@@ -558,7 +300,7 @@ fn subquery_join_below(join: &Join) -> Option<&Join> {
     }
 }
 
-fn without_calcs(mut node: &Node) -> &Node {
+pub(super) fn without_calcs(mut node: &Node) -> &Node {
     while let Op::Project { input, .. } | Op::Filter { input, .. } = &*node.op {
         node = input;
     }

@@ -8,6 +8,7 @@ use super::choices::ChoiceMade;
 use super::trend::Trend;
 use crate::base::source::Span;
 use crate::sql::ast::PatternTerm;
+use crate::sql::logical::WindowKind;
 use crate::sql::scalar::{Fingerprint, Form, Scalar};
 use crate::sql::types::{DataType, Field};
 
@@ -154,6 +155,7 @@ pub enum Mark {
 pub struct WindowMark {
     /// Stands for its kind and its lengths.
     pub shape: Meaning,
+    pub kind: WindowKind,
     pub is_by_processing_time: bool,
 }
 

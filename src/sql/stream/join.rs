@@ -57,7 +57,7 @@ impl Builder {
         let streams = [left, right];
         self.note_stacked_subqueries(join, needed, span);
         self.note_subquery_above_inner_join(join, span);
-        self.note_subquery_above_aggregate(join, needed, span);
+        self.note_moved_columns_below_subquery(join, needed, span);
         self.note_weak_filter_beside_subquery(join, &streams[LEFT], span);
         let version = join.as_of.as_ref().map(|time| self.version(time, &streams, &right_columns, span));
         let condition = self.condition(join, &streams, &of_right);
@@ -149,7 +149,7 @@ impl Builder {
         let mut ids = [left.ids.as_slice(), &right.ids].concat();
         let values =
             ids.iter().zip(&row).enumerate().filter_map(|(position, (id, slot))| Some(((*id)?, slot.at(position))));
-        let joined = Branch { from: 0, filter: Vec::new(), values: values.collect() };
+        let joined = Branch::new(0, values.collect());
         let whole_condition = Meaning::of((
             condition.others.iter().map(|other| meaning(&joined.resolve(other), &row)).sorted().collect_vec(),
             join.conjuncts.iter().filter(|conjunct| conjunct.is(Operation::IsNotDistinctFrom)).count(),
@@ -199,6 +199,8 @@ impl Builder {
             ..left.input.feeding(kind, span)
         };
         let id = self.emit(operator, (whole_condition, join.kind, join.lifetimes));
+        let right_key = right.key.iter().map(|position| left.input.row.len() + position);
+        self.join_keys.insert(id, left.key.iter().copied().chain(right_key).collect());
         self.stream(id, ids)
     }
 

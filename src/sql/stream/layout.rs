@@ -3,11 +3,13 @@
 use itertools::Itertools;
 
 use super::accumulators::Accumulating;
-use super::calc::{Input, Needed, Operands, Wanted};
+use super::calc::{Branch, Input, Needed, Operands, Wanted};
 use super::graph::Slot;
 use super::trend::Trend;
 use crate::sql::aggregate_function::AggregateFunction;
+use crate::sql::family::Families;
 use crate::sql::logical::{AggregateCall, Column};
+use crate::sql::optimise::simplify::simplify;
 use crate::sql::scalar::{ColumnId, Fingerprint, Scalar};
 
 /// Flink drops the calls that nothing reads, and goes on computing their operands.
@@ -128,4 +130,9 @@ impl<'a> Layout<'a> {
             self.time,
         ))
     }
+}
+
+/// The column of `branch` that an `operand` comes down to.
+pub fn plain_column(branch: &Branch, operand: &Scalar) -> Option<usize> {
+    simplify(&branch.resolve(operand), &|part| part.kind().is_of(Families::ANY_TIMESTAMP)).as_column()
 }

@@ -5,8 +5,10 @@
 
 mod accumulators;
 mod aggregate;
+mod aggregate_choices;
 mod calc;
 pub mod choices;
+mod costs;
 pub mod graph;
 pub mod interval;
 mod join;
@@ -19,21 +21,24 @@ mod sink;
 mod sort;
 mod source;
 mod trend;
+mod unread_operands;
 mod updates;
 mod window;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
+use std::rc::Rc;
 
 use itertools::Itertools;
 
-use self::calc::{Input, Needed, Stream, columns_in, wanted};
-use self::choices::{Choice, Twin};
+use self::aggregate_choices::Twin;
+use self::calc::{Branch, Input, Needed, Stream, columns_in, wanted};
+use self::choices::Choice;
 use self::graph::{Changes, Doubt, Graph, Kind, Mark, Meaning, Operator, OperatorId, Slot};
 use super::ast::Name;
 use super::limits::{Budget, Limit};
 use super::logical::{ALL_COLUMNS, Column, Insert, Lifetime, Node, Op, Updates};
-use super::optimise::{Optimiser, nulls, repeated_tests};
+use super::optimise::{Optimiser, computed_constants, nulls, repeated_tests};
 use super::scalar::{Fingerprint, Form, Scalar, total_size};
 use super::{Finding, StateTtl};
 use crate::base::diagnostic::Rule;
@@ -45,6 +50,9 @@ pub fn build(inserts: Vec<Insert>, state_ttl: StateTtl) -> (Graph, Vec<Finding>)
     for mut insert in inserts {
         for test in repeated_tests::find(&insert.query, &mut builder.budget) {
             builder.note_repeated_test(test);
+        }
+        for constant in computed_constants::find(&insert.query, &mut builder.budget) {
+            builder.note_choice_on(constant.span, Choice::ComputedConstant, constant.grounds);
         }
         let mut optimiser = Optimiser::new(&mut builder.budget);
         sink::project_for_sink(&mut insert, &mut optimiser);
@@ -108,12 +116,16 @@ struct Builder {
     sources_that_may_stall: HashMap<OperatorId, Name>,
     /// For a Calc on updates, the columns that come from the clock or from chance, and where they are written.
     unrepeatable: HashMap<OperatorId, Vec<(usize, Span)>>,
+    /// By join, where its output has the columns that it compares.
+    join_keys: HashMap<OperatorId, Vec<usize>>,
     /// By aggregate.
     twins: HashMap<OperatorId, Twin>,
+    /// By aggregate whose input is filtered by its keys alone, the kinds of test in that filter.
+    tests_of_keys: HashMap<OperatorId, Fingerprint>,
     /// By aggregate, the places of `MAX(key)` and its kin.
     results_like_keys: HashMap<OperatorId, Vec<usize>>,
-    /// With the window's bounds, which are part of the key until Flink sees that the rank is by window.
-    keys_of_window_ranks: HashMap<OperatorId, BTreeSet<usize>>,
+    /// By rank or aggregate, its key until Flink sees that it is by window.
+    keys_with_both_bounds: HashMap<OperatorId, BTreeSet<usize>>,
     graph: Graph,
     findings: Vec<Finding>,
 }
@@ -130,9 +142,11 @@ impl Builder {
             upsert_sources: HashSet::new(),
             sources_that_may_stall: HashMap::new(),
             unrepeatable: HashMap::new(),
+            join_keys: HashMap::new(),
             twins: HashMap::new(),
+            tests_of_keys: HashMap::new(),
             results_like_keys: HashMap::new(),
-            keys_of_window_ranks: HashMap::new(),
+            keys_with_both_bounds: HashMap::new(),
             graph: Graph::default(),
             findings: Vec::new(),
         }
@@ -198,6 +212,24 @@ impl Builder {
         is_time
     }
 
+    /// Flink checks their time before a join, an aggregate or an offset has ended that attribute.
+    fn check_current_watermarks<'v>(
+        &mut self,
+        values: impl IntoIterator<Item = &'v Scalar>,
+        input: &Node,
+        stream: &Stream,
+    ) {
+        for call in values.into_iter().flat_map(Scalar::walk) {
+            if let Some(("CURRENT_WATERMARK", [time])) = call.as_function()
+                && let time = interval::without_offset(time)
+                && self.mark_of(stream, time) == Mark::Plain
+                && !input.passes_on_time_attribute(time)
+            {
+                self.require_time(Mark::Plain, call.span, "CURRENT_WATERMARK");
+            }
+        }
+    }
+
     fn require_inserts(&mut self, changes: Changes, span: Span, what: &str) {
         if let Changes::Updates(_, cause) = changes {
             self.report(
@@ -220,18 +252,23 @@ impl Builder {
             Op::Empty { columns } => self.nothing(columns, span),
             Op::Project { input, items } => {
                 let items = items.iter().filter(|(column, _)| needed.contains(&column.id)).collect_vec();
+                let is_plain_copy = items.iter().map(|(_, value)| value.as_column()).is_sorted_by(|a, b| a < b)
+                    && items.iter().all(|(_, value)| value.as_column().is_some());
                 let mut stream = self.node(input, &columns_in(items.iter().map(|(_, value)| value)));
+                self.check_current_watermarks(items.iter().map(|(_, value)| value), input, &stream);
                 let terms = total_size(items.iter().map(|(_, value)| value));
                 for branch in &mut stream.0 {
                     if !self.budget.affords(terms, span) {
                         break;
                     }
                     branch.values = items.iter().map(|(column, value)| (column.id, branch.resolve(value))).collect();
+                    branch.own_names.take_if(|names| !is_plain_copy || names.len() != items.len());
                 }
                 stream
             }
             Op::Filter { input, conjuncts } => {
                 let mut stream = self.node(input, &(needed | &columns_in(conjuncts)));
+                self.check_current_watermarks(conjuncts, input, &stream);
                 let terms = total_size(conjuncts);
                 for branch in &mut stream.0 {
                     if !self.budget.affords(terms, span) {
@@ -245,7 +282,10 @@ impl Builder {
             Op::Union { inputs, .. } => {
                 let mut branches = Vec::new();
                 for input in inputs {
-                    branches.extend(self.node(input, needed).0);
+                    let own_names = self.own_names_in_union(input);
+                    let stream = self.node(input, needed);
+                    branches
+                        .extend(stream.0.into_iter().map(|branch| Branch { own_names: own_names.clone(), ..branch }));
                 }
                 Stream(branches)
             }
@@ -260,6 +300,14 @@ impl Builder {
             Op::Match(pattern) => self.pattern(pattern, span),
             Op::Opaque { inputs, columns, what, updates } => self.opaque(inputs, columns, what, *updates, span),
         }
+    }
+
+    /// `None` if the input of a union needs a cast.
+    fn own_names_in_union(&mut self, input: &Node) -> Option<Vec<Rc<str>>> {
+        let Op::Project { input: query, items } = &*input.op else { return None };
+        let columns = self.columns_of(query);
+        let is_plain_copy = items.iter().map(|(_, value)| value.as_column()).eq(columns.iter().map(|own| Some(own.id)));
+        is_plain_copy.then(|| columns.into_iter().map(|column| column.name).collect())
     }
 
     /// Counts as work, since each link of a chain lists the columns of all before it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::calc::{Branch, Input, Needed, Stream, carries, columns_in, meaning, wanted};
-use super::choices::Choice;
+use super::choices::without_calcs;
 use super::graph::{Aspect, Changes, Content, Feature, Kind, Mark, Meaning, Operator, Slot, SlotName, State, Store};
 use super::trend::{self, Trend};
 use super::{Builder, at_positions, positions_of};
@@ -84,7 +84,7 @@ impl Builder {
         if let Op::Project { items, .. } = &*over.input.op
             && items.iter().any(|(column, value)| value.is_constant() && columns_in(window.keys()).contains(&column.id))
         {
-            self.note_choice(span, Choice::ConstantBesideOver);
+            self.note_constants_beside_over(items, span);
         }
         let partition = positions_of(&window.partition, &columns);
         let order = Order::new(input, &window.order, &columns);
@@ -187,7 +187,7 @@ impl Builder {
         let id = self.emit(operator, (rows, puts_out_number));
         if is_by_window && (is_top_one || puts_out_number) {
             let number = puts_out_number.then_some(input.row.len());
-            self.keys_of_window_ranks.insert(id, all_keys.iter().copied().chain(number).collect());
+            self.keys_with_both_bounds.insert(id, all_keys.iter().copied().chain(number).collect());
         }
         let mut stream = self.stream(id, columns.iter().map(|column| Some(column.id)));
         stream.0[0].values.insert(number.id, value);
@@ -198,7 +198,9 @@ impl Builder {
     fn pruned_for_rank(&mut self, node: &Node, read: Needed, span: Span) -> (Input, Vec<Column>) {
         let (mut stream, columns) = self.unpruned(node);
         let kept = &read | &self.columns_in_upsert_keys(&stream);
-        if gives_ranked_rows(node) && stream.0.iter().all(needs_no_calc) {
+        if let Some(lower) = rank_below(node)
+            && stream.0.iter().all(|branch| needs_no_calc(branch, &columns, lower))
+        {
             stream = self.node(node, &kept);
         }
         if columns.iter().all(|column| kept.contains(&column.id)) || stream.0.len() == 1 {
@@ -214,8 +216,11 @@ impl Builder {
     fn columns_in_upsert_keys(&self, stream: &Stream) -> Needed {
         let [branch] = stream.0.as_slice() else { return Needed::new() };
         let carriers = branch.values.iter().filter_map(|(id, value)| Some((carries(value)?, *id))).into_group_map();
-        let keys = self.operators[branch.from].keys.iter().chain(self.keys_of_window_ranks.get(&branch.from));
-        let keys = keys.filter(|key| key.iter().all(|column| carriers.contains_key(column)));
+        let keys = match self.keys_with_both_bounds.get(&branch.from) {
+            Some(key) => std::slice::from_ref(key),
+            None => &self.operators[branch.from].keys,
+        };
+        let keys = keys.iter().filter(|key| key.iter().all(|column| carriers.contains_key(column)));
         keys.flatten().flat_map(|column| &carriers[column]).copied().collect()
     }
 
@@ -247,14 +252,20 @@ impl Builder {
     }
 }
 
-/// The number of a rank that keeps one row is a constant.
-fn needs_no_calc(branch: &Branch) -> bool {
-    branch.filter.is_empty() && branch.values.values().all(|value| value.as_column().is_some() || value.is_constant())
+/// Whether `columns` are those of the `lower` rank, in their order.
+fn needs_no_calc(branch: &Branch, columns: &[Column], lower: &Over) -> bool {
+    let mut values = columns.iter().filter_map(|column| branch.values.get(&column.id)).collect_vec();
+    // The number of a rank that keeps one row is a constant. A Calc that has dropped a column stays to give it.
+    if values.pop_if(|number| number.is_constant()).is_some() && values.len() < lower.input.columns().len() {
+        return false;
+    }
+    let positions: Option<Vec<usize>> = values.into_iter().map(Scalar::as_column).collect();
+    branch.filter.is_empty() && positions.is_some_and(|positions| positions.is_sorted_by(|a, b| a < b))
 }
 
-fn gives_ranked_rows(node: &Node) -> bool {
-    match &*node.op {
-        Op::Project { input, .. } | Op::Filter { input, .. } => gives_ranked_rows(input),
-        other => matches!(other, Op::Over(Over { ranks: Some(_), .. })),
+fn rank_below(node: &Node) -> Option<&Over> {
+    match &*without_calcs(node).op {
+        Op::Over(over) if over.ranks.is_some() => Some(over),
+        _ => None,
     }
 }

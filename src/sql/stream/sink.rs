@@ -8,10 +8,10 @@ use super::Builder;
 use super::calc::{Input, Stream, Wanted, wanted};
 use super::graph::{Aspect, Changes, Content, Kind, Mark, Operator, OperatorId, Slot, State, Store};
 use crate::base::diagnostic::Rule;
-use crate::sql::ast::ColumnKind;
-use crate::sql::logical::Insert;
+use crate::sql::ast::{ColumnKind, Literal};
+use crate::sql::logical::{Insert, Node, Op};
 use crate::sql::optimise::Optimiser;
-use crate::sql::scalar::Scalar;
+use crate::sql::scalar::{ColumnId, Form, Scalar};
 use crate::sql::tables::kafka::Metadata;
 use crate::sql::tables::{Origin, Table};
 use crate::sql::types::{DataType, Kind as Type};
@@ -150,14 +150,26 @@ fn wanted_by_sink(Insert { query, values, .. }: &Insert, targets: Option<&[Targe
     };
     if targets.iter().enumerate().any(is_converted) {
         // Once one column needs a cast, all get one, which ends a time attribute.
+        let literals = literals_in_select_list(query);
         let convert = |target: &Target| {
-            (target.name.into(), values[target.position].clone().cast(target.data_type.kind.clone().nullable()))
+            let (value, to) = (&values[target.position], target.data_type.kind.clone().nullable());
+            let converted = match value.as_column().and_then(|id| literals.get(&id)) {
+                Some(&literal) => Scalar::new(Form::Literal(literal.clone()), to, value.span),
+                None => value.clone().cast(to),
+            };
+            (target.name.into(), converted)
         };
         return targets.iter().map(convert).collect();
     }
     let names: HashMap<_, _> = query.columns().into_iter().map(|column| (column.id, column.name)).collect();
     let name_of = |value: &Scalar| value.as_column().and_then(|id| names.get(&id).cloned()).unwrap_or_default();
     values.iter().map(|value| (name_of(value), value.clone())).collect()
+}
+
+/// Flink gives these the sink's types without a cast, unlike a constant that comes from further down.
+fn literals_in_select_list(query: &Node) -> HashMap<ColumnId, &Literal> {
+    let Op::Project { items, .. } = &*query.op else { return HashMap::new() };
+    items.iter().filter_map(|(column, value)| Some((column.id, value.without_casts().as_literal()?))).collect()
 }
 
 /// Physical columns, then metadata. `None` if they are not known.

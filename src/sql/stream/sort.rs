@@ -27,17 +27,18 @@ impl Builder {
         span: Span,
     ) -> Stream {
         let stream = self.node(node, &(needed | &columns_in(keys.iter().map(|key| &key.value))));
-        if limit.is_some()
-            && stream.0.iter().any(|branch| {
-                self.operators[branch.from].kind != Kind::Source
-                    || self.projected_sources.contains(&branch.from)
-                    || branch.values.values().any(|value| value.as_column().is_none())
-            })
-        {
+        let reads_a_plain_table = |branch: &Branch| {
+            self.operators[branch.from].kind == Kind::Source
+                && !self.projected_sources.contains(&branch.from)
+                && branch.values.values().all(|value| value.as_column().is_some())
+        };
+        // What is above the sort has got such a constant too, so nothing reads it here.
+        let constants = node.op.values().into_iter().filter(|value| value.is_constant()).count();
+        if limit.is_some() && (constants > 0 || !stream.0.iter().all(reads_a_plain_table)) {
             self.note_choice(span, Choice::SortedColumns);
             let selected = self.columns_of(node).into_iter().filter(|column| needed.contains(&column.id));
             let values = selected.map(|column| column.at(span)).chain(keys.iter().map(|key| key.value.clone()));
-            self.note_choice_on(span, Choice::SortedColumns, self.footing(&stream, &values.collect_vec()));
+            self.note_choice_on(span, Choice::SortedColumns, (self.footing(&stream, &values.collect_vec()), constants));
         }
         let (wanted, values) = self.before_and_after_sort(&stream, keys);
         let input = match stream.0.as_slice() {
@@ -47,7 +48,7 @@ impl Builder {
             }
             _ => self.consume(&stream, &wanted, span),
         };
-        let after = Branch { from: 0, filter: Vec::new(), values };
+        let after = Branch::new(0, values);
         let slot_of = |key: &SortKey| {
             let value = after.resolve(&key.value);
             let trend = trend::of_value(&value, &input.row);

@@ -1,5 +1,7 @@
 //! Window table functions, and the aggregates that take them over.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
 use super::Builder;
@@ -12,6 +14,7 @@ use super::graph::{
 };
 use super::layout::{Calls, Layout};
 use super::trend::{self, Trend};
+use super::unread_operands::Projection;
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::sql::aggregate_function::AggregateFunction;
@@ -28,12 +31,11 @@ pub struct Applied {
     span: Span,
 }
 
-fn state(layout: &Layout, input: &Input, window: &Window, form: WindowForm, meaning: Meaning) -> State {
+fn state(layout: &Layout, input: &Input, kind: WindowKind, form: WindowForm, meaning: Meaning) -> State {
     let is_older_syntax = form == WindowForm::GroupBy;
-    let is_session = window.kind == WindowKind::Session;
+    let is_session = kind == WindowKind::Session;
     let retracts = input.changes.updates();
-    let mode =
-        Mode { retracts, counts_rows: retracts || window.kind == WindowKind::Hop && !is_older_syntax, is_over: false };
+    let mode = Mode { retracts, counts_rows: retracts || kind == WindowKind::Hop && !is_older_syntax, is_over: false };
     let totals = accumulators::store(WINDOW_TOTALS, &layout.accumulating(input), mode)
         .with(Feature::WindowsByStartAndEnd, is_session || is_older_syntax);
     let mut stores = vec![totals];
@@ -64,6 +66,7 @@ impl Builder {
         let time_meaning = super::calc::meaning(&super::at_positions(&window.time, &columns), &input.row);
         let shape = WindowMark {
             shape: Meaning::of((window.kind, &window.lengths)),
+            kind: window.kind,
             is_by_processing_time: time == Mark::ProcessingTime,
         };
         let marks = [Mark::WindowStart(shape), Mark::WindowEnd(shape), time];
@@ -89,6 +92,7 @@ impl Builder {
         stream: &Stream,
         keys: &[&(Column, Scalar)],
         calls: &Calls,
+        projection: Projection,
         span: Span,
     ) -> Option<Stream> {
         let marks = keys.iter().map(|(_, value)| self.mark_of(stream, value)).collect_vec();
@@ -98,12 +102,18 @@ impl Builder {
         let start = marks.iter().position(|mark| *mark == Mark::WindowStart(shape))?;
         let time = keys.iter().zip(&marks).position(|((_, value), mark)| mark.is_time() && !value.data_type.nullable);
         let properties = [Some(start), Some(end), time].into_iter().flatten().collect_vec();
-        let own_keys = keys
+        let mut own_keys = keys
             .iter()
             .enumerate()
             .filter(|(position, _)| !properties.contains(position))
             .map(|(_, key)| *key)
             .collect_vec();
+        let is_in_input_order = own_keys.is_sorted_by_key(|(_, key)| stream.0[0].resolve(key).as_column());
+        if projection == Projection::Dropped {
+            own_keys.sort_by_key(|(_, key)| stream.0[0].resolve(key).as_column());
+        }
+        // It takes the place of a window function only together with a Calc between them.
+        let has_no_calc = projection == Projection::Dropped && stream.0[0].filter.is_empty();
 
         let applied = match stream.0.as_slice() {
             [branch] => self.windows.get(&branch.from).map(|applied| (branch, applied.clone())),
@@ -129,7 +139,7 @@ impl Builder {
             stream.0.iter().any(|branch| operands().any(|operand| branch.resolve(operand).as_column().is_none()));
         let form = if computes { WindowForm::TableFunctionAndComputation } else { WindowForm::TableFunction };
         let mut direct = None;
-        if let Some((branch, applied)) = applied {
+        if let Some((branch, applied)) = applied.filter(|_| !has_no_calc) {
             self.note_filters_around_window(&applied.input, &applied.columns, branch, span);
             let applied = self.with_union_as_one_branch(applied);
             let terms = total_size(branch.values.values().chain(&branch.filter));
@@ -137,6 +147,7 @@ impl Builder {
                 direct = below(branch, &applied, &own_keys, calls).map(|before| (before, applied.window));
             }
         }
+        let read = calls.read().into_iter().cloned().collect_vec();
         let (layout, input, window) = match direct {
             Some((before, window)) => {
                 let layout = Layout::new(&own_keys, calls, Some((&window.time, None)));
@@ -146,12 +157,20 @@ impl Builder {
             None if shape.is_by_processing_time => return None,
             // The rows arrive with their windows attached.
             None => {
-                let mut layout = Layout::new(&own_keys, calls, Some((&keys[end].1, None)));
-                layout.wanted.push(("".into(), keys[start].1.clone()));
-                let input = self.consume(stream, &layout.wanted, span);
-                if stream.0.iter().any(|branch| self.windows.contains_key(&branch.from)) {
-                    self.note_choice(span, Choice::AttachedWindow);
-                }
+                let time = Some((&keys[end].1, None));
+                let (layout, input) = if has_no_calc {
+                    let mut layout = Layout::new(&own_keys, &Calls { written: &read, ..*calls }, time);
+                    let input = self.input_without_projection(&stream.0[0], &mut layout, calls, span);
+                    (layout, input)
+                } else {
+                    let mut layout = Layout::new(&own_keys, calls, time);
+                    layout.wanted.push(("".into(), keys[start].1.clone()));
+                    if stream.0.iter().any(|branch| self.windows.contains_key(&branch.from)) {
+                        self.note_choice(span, Choice::AttachedWindow);
+                    }
+                    let input = self.consume(stream, &layout.wanted, span);
+                    (layout, input)
+                };
                 (
                     layout,
                     input,
@@ -172,7 +191,8 @@ impl Builder {
         let meaning = Meaning::of((window.kind, &window.lengths, time_slot.meaning));
         let (mut row, mut ids) = layout.output(&input);
         let keys_of = |bound: usize| (0..own_keys.len()).chain([row.len() + bound]).collect();
-        let upsert_keys = vec![keys_of(0), keys_of(1)];
+        let upsert_keys: Vec<BTreeSet<usize>> = vec![keys_of(0), keys_of(1)];
+        let key_with_both_bounds = &upsert_keys[0] | &upsert_keys[1];
         for (position, key) in properties.into_iter().enumerate() {
             row.push(Slot {
                 mark: marks[key],
@@ -187,7 +207,9 @@ impl Builder {
             keys: upsert_keys,
             ..input.feeding(Kind::WindowAggregate, span)
         };
-        operator.state = Some(state(&layout, &input, &window, form, meaning));
+        // A sliding window counts its rows even if they arrive with their windows attached.
+        let kind = if shape.kind == WindowKind::Hop { WindowKind::Hop } else { window.kind };
+        operator.state = Some(state(&layout, &input, kind, form, meaning));
         let merges = self.check_merging(&layout, window.kind, span);
         if merges && window.kind != WindowKind::Session && time_slot.mark != Mark::ProcessingTime {
             operator.inputs = vec![self.emit(
@@ -196,6 +218,10 @@ impl Builder {
             )];
         }
         let id = self.emit(operator, (layout.identity(), meaning));
+        self.keys_with_both_bounds.insert(id, key_with_both_bounds);
+        if projection == Projection::Stays && !computes && !is_in_input_order {
+            self.note_filter_on_keys(id, &stream.0[0], &own_keys, span);
+        }
         Some(self.stream(id, ids))
     }
 
@@ -287,7 +313,7 @@ impl Builder {
         let (mut row, mut ids) = layout.output(input);
         let keys_of = |bound: usize| (0..layout.keys.len()).chain([row.len() + bound]).collect();
         let mut keys = Vec::new();
-        if grouped.properties.iter().any(|column| needed.contains(&column.id)) {
+        if grouped.is_any_property_selected || grouped.properties.iter().any(|column| needed.contains(&column.id)) {
             keys = vec![keys_of(0), keys_of(1)];
             for (position, (column, mark)) in
                 grouped.properties.iter().zip([Mark::Plain, Mark::Plain, mark, Mark::ProcessingTime]).enumerate()
@@ -297,7 +323,7 @@ impl Builder {
             }
         }
         trend::set_all(&mut row, if trend::are_steady(&input.row) { Trend::Steady } else { Trend::Untracked });
-        let state = Some(state(layout, input, window, WindowForm::GroupBy, meaning));
+        let state = Some(state(layout, input, window.kind, WindowForm::GroupBy, meaning));
         let operator = Operator {
             row,
             rows: Meaning::of((input.rows, meaning)),

@@ -95,7 +95,8 @@ async fn try_edits(rehearser: &Rehearser, seed: u64) -> Vec<Trial> {
             let [before, after] = [&script, &edited].map(|sql| JobScript::declaring_its_tables(sql));
             let judgement = judge(before, after, StateTtl::NotStated, &|_| "the edit".to_owned());
             let ending = resume(&stopped, &new, judgement.verdict).await;
-            let writes_other_rows = writes_other_rows(&ending);
+            let writes_other_rows = writes_other_rows(&ending)
+                && !(judgement.verdict == Verdict::Compatible && writes_other_rows_unedited(&new, &clues).await);
             if let Ok(measured) = measure(ending) {
                 trials.push(Trial {
                     id: format!("generated-{seed}-{number}"),
@@ -125,6 +126,17 @@ async fn resume(stopped: &Stopped<'_>, new: &Job<'_>, verdict: Verdict) -> Endin
         }
     }
     ending
+}
+
+/// A restore changes which input comes first, and forgets the watermark. That alone can change what a job writes.
+async fn writes_other_rows_unedited(job: &Job<'_>, clues: &Clues) -> bool {
+    let Ok(stopped) = job.run_and_stop(clues, ROWS).await.unwrap() else { return false };
+    for _ in 0..TRIES_TO_WRITE_THE_SAME_ROWS {
+        if writes_other_rows(&stopped.resume_with(job).await.unwrap()) {
+            return true;
+        }
+    }
+    false
 }
 
 fn writes_other_rows(ending: &Ending) -> bool {

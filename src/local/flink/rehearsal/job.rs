@@ -1,6 +1,7 @@
 //! One script in the rehearsal's JVM, and its runs.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::anyhow;
 use itertools::Itertools;
@@ -18,6 +19,8 @@ use crate::sql::{JobScript, Resumption, Role, RowsAfterResume, StateTtl, TopicUs
 
 /// Where two inputs race, as in an outer join that pads a NOT NULL column, a script crashes only on some runs.
 const TRIES_TO_CRASH_UNEDITED: usize = 4;
+/// A script takes it a few seconds at most, but on some it never ends.
+const PATIENCE_WITH_THE_PLANNER: Duration = Duration::from_secs(90);
 
 pub struct Job<'a> {
     jvm: &'a Jvm,
@@ -62,10 +65,14 @@ struct Completed {
 
 impl<'a> Job<'a> {
     pub(super) async fn plan(jvm: &'a Jvm, sql: &str, state_ttl: StateTtl) -> anyhow::Result<Result<Self, Failure>> {
-        let planned = jvm.ask("plan", &Script::new(sql, Vec::new(), state_ttl)).await?;
+        let script = Script::new(sql, Vec::new(), state_ttl);
+        let Ok(planned) = tokio::time::timeout(PATIENCE_WITH_THE_PLANNER, jvm.ask("plan", &script)).await else {
+            let cause = format!("its planner did not finish within {} s", PATIENCE_WITH_THE_PLANNER.as_secs());
+            return Ok(Err(Failure { statement: None, causes: vec![cause] }));
+        };
         let mut sources = JobScript::declaring_its_tables(sql).topic_uses();
         sources.retain(|used| used.role == Role::Consume);
-        Ok(planned.map(|planned| Self { jvm, planned, sources }))
+        Ok(planned?.map(|planned| Self { jvm, planned, sources }))
     }
 
     /// In Flink's own words.

@@ -91,3 +91,6 @@ async fn try_with_rows_or_without(old: &Job<'_>, new: &Job<'_>, clues: &Clues) -
         ending => Ok(ending),
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,329 @@
+//! The choices between plans that Flink makes for an aggregate.
+
+use std::collections::{BTreeSet, HashSet};
+
+use itertools::Itertools;
+
+use super::Builder;
+use super::calc::{Branch, Needed, Stream};
+use super::choices::{Choice, ChoiceMade, is_subquery, without_calcs};
+use super::costs::has_guessed_selectivity;
+use super::graph::{Feature, Kind, Operator, OperatorId, State};
+use super::layout::{Calls, Layout, plain_column};
+use crate::base::source::Span;
+use crate::sql::aggregate_function::AggregateFunction;
+use crate::sql::logical::{Aggregate, AggregateCall, Column, Lifetime, Op};
+use crate::sql::optimise::simplify::simplify;
+use crate::sql::scalar::{Fingerprint, Scalar};
+
+/// An aggregate with its keys in another order, which is cheaper only together with what follows.
+pub struct Twin {
+    pub id: OperatorId,
+    /// Where the usual one has each of its columns.
+    pub places: Vec<usize>,
+}
+
+impl Builder {
+    /// Stands for the operator below an aggregate, and for which steps in between are plain copies. Flink drops those,
+    /// and some of its rules apply only then.
+    fn way_from_operator(&mut self, stream: &Stream, aggregate: &Aggregate) -> Fingerprint {
+        let mut are_copies = Vec::new();
+        let mut below = &aggregate.input;
+        while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
+            if let Op::Project { items, .. } = &*below.op {
+                let columns = self.columns_of(input).into_iter().map(|column| Some(column.id));
+                are_copies.push(items.iter().map(|(_, value)| value.as_column()).eq(columns));
+            }
+            below = input;
+        }
+        let kinds = stream.0.iter().map(|branch| self.operators[branch.from].kind).collect_vec();
+        Fingerprint::of((kinds, are_copies))
+    }
+
+    /// Without a projection between two aggregates, the hint of the upper one reaches the lower one too.
+    pub(super) fn note_hint_above_aggregate(&mut self, aggregate: &Aggregate, span: Span) {
+        let mut below = &aggregate.input;
+        let mut select_list = None;
+        while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
+            if let Op::Project { items, .. } = &*below.op {
+                select_list = Some(items);
+            }
+            below = input;
+        }
+        if aggregate.lifetime != Lifetime::OfPlatform
+            && matches!(&*below.op, Op::Aggregate(lower) if lower.lifetime == Lifetime::OfPlatform)
+        {
+            let own = self.columns_of(below).into_iter().map(|column| Some(column.id));
+            if select_list.is_none_or(|items| items.iter().map(|(_, value)| value.as_column()).eq(own)) {
+                let grounds = Some(Fingerprint::of((Choice::InheritedHint, aggregate.lifetime)));
+                self.graph.choices.push(ChoiceMade { span, choice: Choice::InheritedHint, grounds });
+            }
+        }
+    }
+
+    /// A sum of values that are never NULL can do without its count, at the same cost. Flink keeps the written form,
+    /// unless the cost of its input is still in flux: that of an aggregate which it may merge with this one, or that of
+    /// a subquery.
+    pub(super) fn note_sums_without_nulls(
+        &mut self,
+        stream: &Stream,
+        aggregate: &Aggregate,
+        calls: &Calls,
+        span: Span,
+    ) {
+        let [branch] = stream.0.as_slice() else { return };
+        let is_never_null = |term: &Scalar| !term.data_type.nullable;
+        let may_lose_its_count =
+            |call: &AggregateCall| call.function == AggregateFunction::Sum && call.args.iter().all(is_never_null);
+        if !self.operators[branch.from].changes.updates()
+            || !calls.read().iter().any(|(_, call)| may_lose_its_count(call))
+        {
+            return;
+        }
+        let is_in_flux = match &*without_calcs(&aggregate.input).op {
+            Op::Aggregate(_) => self.has_one_row_per_group(aggregate),
+            Op::Join(join) => is_subquery(join),
+            _ => false,
+        };
+        if is_in_flux {
+            self.note_choice(span, Choice::SumWithoutNulls);
+        }
+    }
+
+    /// For an aggregate that the graph leaves out.
+    pub(super) fn note_removal(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
+        self.note_constant_keys(stream, aggregate, calls, span);
+        self.note_filtered_aggregate_below(stream, span);
+        let takes_a_hint = |operator: &Operator| matches!(operator.kind, Kind::Aggregate | Kind::Join);
+        if aggregate.lifetime != Lifetime::OfPlatform && self.operators.iter().any(takes_a_hint) {
+            let below = stream.0.iter().map(|branch| (self.operators[branch.from].kind, branch.filter.is_empty()));
+            self.note_choice_on(span, Choice::StrayHint, (aggregate.lifetime, below.collect_vec()));
+        }
+        if calls.written.iter().any(|(_, call)| !call.gives_back_a_lone_operand()) {
+            let way = self.way_from_operator(stream, aggregate);
+            self.note_choice_on(span, Choice::UnreadAggregate, (way, aggregate.keys.len(), calls.read().len()));
+        }
+    }
+
+    /// Such a filter could also stand above the aggregate, at the same cost. That leads Flink to the other order of
+    /// the keys if it can only guess how many rows pass, or if another aggregate follows.
+    pub(super) fn note_filter_on_keys(
+        &mut self,
+        id: OperatorId,
+        input: &Branch,
+        keys: &[&(Column, Scalar)],
+        span: Span,
+    ) {
+        let grouped = keys.iter().filter_map(|(_, key)| input.resolve(key).as_column()).collect_vec();
+        let tested: BTreeSet<usize> = input.filter.iter().flat_map(Scalar::columns).collect();
+        if tested.is_empty() || !tested.iter().all(|column| grouped.contains(column)) {
+            return;
+        }
+        let tests = Fingerprint::of(input.filter.iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec());
+        self.tests_of_keys.insert(id, tests);
+        if input.filter.iter().any(has_guessed_selectivity) {
+            self.note_key_order(tests, span);
+        }
+    }
+
+    pub(super) fn note_filtered_aggregate_below(&mut self, stream: &Stream, span: Span) {
+        for branch in &stream.0 {
+            if let Some(&tests) = self.tests_of_keys.get(&branch.from) {
+                self.note_key_order(tests, span);
+            }
+        }
+    }
+
+    /// Any operator can tip it, and so can another kind of test.
+    fn note_key_order(&mut self, tests: Fingerprint, span: Span) {
+        self.note_choice(span, Choice::KeyOrder);
+        self.note_choice_on(span, Choice::KeyOrder, tests);
+    }
+
+    pub(super) fn note_twin(&mut self, usual: &Stream, twin: &Stream) {
+        let ([usual], [twin]) = (usual.0.as_slice(), twin.0.as_slice()) else { return };
+        let places =
+            twin.values.iter().filter_map(|(id, value)| Some((value.as_column()?, usual.values.get(id)?.as_column()?)));
+        let places = places.sorted().map(|(_, place)| place).collect();
+        self.twins.entry(usual.from).or_insert(Twin { id: twin.from, places });
+    }
+
+    /// The rule that rewrites sums and averages also puts the key in the place of `MAX(key)` and its kin. Its plan wins
+    /// if it is left with fewer calls.
+    pub(super) fn note_calls_on_keys(&mut self, aggregate: &Aggregate, calls: &Calls, span: Span) {
+        let read = calls.read().into_iter().map(|(_, call)| call).unique().collect_vec();
+        let (on_keys, others): (Vec<_>, Vec<_>) = read.iter().partition(|call| may_give_way_to_key(call, aggregate));
+        let calls_left = number_of_rewritten_calls(&others);
+        if !on_keys.is_empty() && calls_left < read.len() {
+            let shapes = read.iter().map(|call| {
+                let parts = number_of_rewritten_calls(&[call]);
+                (&call.function, call.distinct, may_give_way_to_key(call, aggregate), parts)
+            });
+            self.note_choice_on(span, Choice::CallOnKey, (shapes.collect_vec(), calls_left));
+        }
+    }
+
+    /// For a filter on such a call, which the other plan applies before the aggregate.
+    pub(super) fn note_results_like_keys(&mut self, result: &Stream, aggregate: &Aggregate) {
+        let like_keys = aggregate.calls.iter().filter(|(_, call)| may_give_way_to_key(call, aggregate));
+        for branch in &result.0 {
+            let places = like_keys.clone().filter_map(|(column, _)| branch.values.get(&column.id)?.as_column());
+            self.results_like_keys.insert(branch.from, places.collect());
+        }
+    }
+
+    /// Flink knows that such a result is the key, even where it keeps the call.
+    pub(super) fn note_grouping_by_results_like_keys(&mut self, stream: &Stream, aggregate: &Aggregate, span: Span) {
+        for branch in &stream.0 {
+            let Some(places) = self.results_like_keys.get(&branch.from) else { continue };
+            let mut grouped = aggregate.keys.iter().filter_map(|(_, key)| branch.resolve(key).as_column());
+            if grouped.any(|column| places.contains(&column)) {
+                self.note_choice(span, Choice::CallOnKey);
+            }
+        }
+    }
+
+    /// Flink drops a DISTINCT in a branch of a union if another one follows.
+    pub(super) fn note_distinct_in_union(&mut self, stream: &Stream, calls: &Calls, span: Span) {
+        let is_distinct = |branch: &Branch| {
+            let from = &self.operators[branch.from];
+            from.kind == Kind::Aggregate && from.state.as_ref().is_some_and(|state| state.calls.is_empty())
+        };
+        if stream.0.len() > 1 && calls.read().is_empty() && stream.0.iter().any(is_distinct) {
+            self.note_choice(span, Choice::DistinctInUnion);
+        }
+    }
+
+    pub(super) fn note_repeated_operands(&mut self, stream: &Stream, layout: &Layout, span: Span) {
+        let [branch] = stream.0.as_slice() else { return };
+        let columns: Option<Vec<usize>> = layout.wanted.iter().map(|(_, value)| plain_column(branch, value)).collect();
+        if columns.is_some_and(|columns| !columns.iter().all_unique()) {
+            self.note_choice(span, Choice::RepeatedOperand);
+        }
+    }
+
+    pub(super) fn note_filter_on_results_like_keys(&mut self, from: OperatorId, filter: &[Scalar], span: Span) {
+        let Some(places) = self.results_like_keys.get(&from) else { return };
+        let is_on_one = |condition: &Scalar| condition.columns().any(|column| places.contains(&column));
+        if filter.iter().any(is_on_one) {
+            let conditions = filter.iter().map(|condition| condition.walk().map(Scalar::callee).collect_vec());
+            let tested = filter.iter().flat_map(Scalar::columns).collect_vec();
+            self.note_choice_on(span, Choice::CallOnKey, (places.clone(), conditions.collect_vec(), tested));
+        }
+    }
+
+    pub(super) fn note_constant_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
+        let has_own_keys = stream.0.iter().any(|branch| !self.operators[branch.from].keys.is_empty());
+        if has_own_keys && aggregate.keys.iter().any(|(_, key)| stream.is_fixed(key)) {
+            let keys = aggregate.keys.iter().map(|(_, key)| (key.is_constant(), stream.is_fixed(key))).collect_vec();
+            let can_be_removed = calls.read().iter().all(|(_, call)| call.gives_back_a_lone_operand());
+            let way = self.way_from_operator(stream, aggregate);
+            self.note_choice_on(span, Choice::ConstantKey, (keys, can_be_removed, way));
+        }
+    }
+
+    pub(super) fn note_repeated_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
+        let [branch] = stream.0.as_slice() else { return };
+        let columns =
+            aggregate.keys.iter().filter_map(|(_, key)| simplify(&branch.resolve(key), &|_| false).as_column());
+        if aggregate.window.is_none() && !columns.collect_vec().into_iter().all_unique() {
+            let more = (aggregate.keys.len(), functions(calls));
+            self.note_choice_about(span, Choice::RepeatedKey, &aggregate.input, &Needed::new(), more);
+        }
+    }
+
+    /// Flink can split sums, counts and extremes in two, and work out a part on each side of an inner join.
+    pub(super) fn note_join_below(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
+        use AggregateFunction::{Count, Max, Min, Sum};
+        let [branch] = stream.0.as_slice() else { return };
+        let Operator { kind: Kind::Join, state: Some(State { stores, .. }), .. } = &self.operators[branch.from] else {
+            return;
+        };
+        let is_inner = stores.iter().all(|store| !store.features.contains(&Feature::MatchCount));
+        let can_split = |call: &AggregateCall| {
+            matches!(call.function, Sum | Count | Min | Max)
+                && !call.distinct
+                && call.operands().all(|operand| branch.resolve(operand).as_column().is_some())
+        };
+        let join_key = &self.join_keys[&branch.from];
+        let is_joined_on =
+            |key: &Scalar| branch.resolve(key).as_column().is_some_and(|position| join_key.contains(&position));
+        let is_worth_it =
+            join_key.is_empty() || calls.read().is_empty() || aggregate.keys.iter().any(|(_, key)| is_joined_on(key));
+        if is_inner && is_worth_it && calls.read().iter().all(|(_, call)| can_split(call)) {
+            let keys = aggregate.keys.iter().map(|(_, key)| key);
+            let operands = keys.chain(calls.written.iter().flat_map(|(_, call)| call.operands())).collect_vec();
+            let footing = self.footing(stream, operands);
+            let grounds = (footing, self.selectivity(&aggregate.input), aggregate.keys.len(), functions(calls));
+            self.note_choice_on(span, Choice::AggregateBeforeJoin, grounds);
+        }
+    }
+
+    /// Flink rewrites some calls into others, in ways that are modelled only as far as "the same again".
+    pub(super) fn note_rewrites(&mut self, calls: &[&(Column, AggregateCall)], aggregate: &Aggregate, span: Span) {
+        let has = |function: AggregateFunction, args: &[Scalar]| {
+            let is_counted_as_rows = args.iter().all(|arg| !arg.data_type.nullable);
+            let is_alike = |call: &AggregateCall| call.args == args || call.args.is_empty() && is_counted_as_rows;
+            calls.iter().any(|(_, call)| call.function == function && is_alike(call))
+        };
+        let is_rewritten = |call: &AggregateCall| match call.function {
+            AggregateFunction::Avg => {
+                has(AggregateFunction::Sum, &call.args) && has(AggregateFunction::Count, &call.args)
+            }
+            _ => call.function.is_always_rewritten(),
+        };
+        if calls.iter().any(|(_, call)| is_rewritten(call))
+            || aggregate.grouping_sets.is_some() && calls.iter().any(|(_, call)| call.distinct)
+        {
+            let shape = calls
+                .iter()
+                .map(|(_, call)| {
+                    (
+                        &call.function,
+                        call.distinct,
+                        is_rewritten(call),
+                        call.args.iter().map(|arg| &arg.data_type).collect_vec(),
+                    )
+                })
+                .collect_vec();
+            self.doubt(span, "how Flink rewrites these aggregate functions", shape);
+        }
+    }
+}
+
+/// With whether anything reads each.
+fn functions(calls: &Calls) -> Fingerprint {
+    let written = calls.written.iter();
+    Fingerprint::of(
+        written.map(|(column, call)| (&call.function, call.distinct, calls.needed.contains(&column.id))).collect_vec(),
+    )
+}
+
+fn is_sum(call: &AggregateCall) -> bool {
+    matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
+}
+
+fn may_give_way_to_key(call: &AggregateCall, aggregate: &Aggregate) -> bool {
+    use AggregateFunction::{Avg, FirstValue, LastValue, Max, Min};
+    matches!(call.function, Min | Max | Avg | FirstValue | LastValue)
+        && aggregate.keys.iter().any(|(_, key)| call.args.first() == Some(key))
+        && aggregate.calls.iter().any(|(_, call)| is_sum(call))
+}
+
+/// An average, and a sum that can be NULL, become a sum and a count, which other calls may share.
+fn number_of_rewritten_calls(calls: &[&AggregateCall]) -> usize {
+    let mut rewritten = HashSet::new();
+    for call in calls {
+        let nullable = call.args.iter().filter(|arg| arg.data_type.nullable || call.distinct).cloned().collect_vec();
+        let count = AggregateCall { function: AggregateFunction::Count, args: nullable, ..(*call).clone() };
+        match call.function {
+            AggregateFunction::Count => rewritten.extend([count]),
+            AggregateFunction::Sum if count.args.is_empty() => rewritten.extend([(*call).clone()]),
+            AggregateFunction::Sum | AggregateFunction::Avg => {
+                rewritten.extend([AggregateCall { function: AggregateFunction::Sum, ..(*call).clone() }, count]);
+            }
+            _ => rewritten.extend([(*call).clone()]),
+        }
+    }
+    rewritten.len()
+}
