@@ -87,6 +87,8 @@ pub struct Hint {
     /// In upper case.
     pub name: String,
     pub options: Vec<TableOption>,
+    /// Its arguments, where they are no pairs.
+    pub tables: Vec<Name>,
 }
 
 #[derive(Debug, Clone)]

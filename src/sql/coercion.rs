@@ -97,11 +97,10 @@ impl Kind {
 
     pub fn casts_to(&self, target: &Self) -> bool {
         match self.family() {
-            Family::Untyped | Family::Interval => true,
+            Family::Untyped => true,
             _ if target.is_of(Families::STRING) => true,
-            Family::String => target.is_of(
-                Families::NUMBER | Families::BOOLEAN | Families::BYTES | Families::DATE_OR_TIME | Families::INTERVAL,
-            ),
+            Family::Interval => self == target || target.digits().is_some(),
+            Family::String => target.is_of(Families::SCALAR),
             Family::Number => target.is_of(Families::NUMBER | Families::BOOLEAN | Families::INTERVAL),
             Family::Boolean => target.is_of(Families::NUMBER | Families::BOOLEAN),
             Family::Bytes => target.is_of(Families::BYTES),
@@ -115,7 +114,7 @@ impl Kind {
     /// For `=` and `<>`. Flink compares a string with a number only by order.
     pub fn equates_with(&self, other: &Self) -> bool {
         let is_read_from_string = |a: &Self, b: &Self| {
-            a.is_of(Families::STRING) && b.is_of(Families::BOOLEAN | Families::DATE_OR_TIME | Families::BYTES)
+            a.is_of(Families::STRING) && b.is_of(Families::BOOLEAN | Families::DATE_OR_TIME | Families::INTERVAL)
         };
         self.family() == other.family()
             || self.family() == Family::Untyped
@@ -130,7 +129,7 @@ impl Kind {
     }
 
     pub fn orders_with(&self, other: &Self) -> bool {
-        if self.family().is_collection() || other.family().is_collection() {
+        if self.family().is_nested() || other.family().is_nested() {
             return false;
         }
         let string_or_number = Families::STRING | Families::NUMBER;
@@ -177,11 +176,11 @@ pub fn arithmetic(operator: Operation, a: &Kind, b: &Kind) -> Option<Kind> {
     Some(match (a.family(), b.family()) {
         (Family::Untyped, _) | (_, Family::Untyped) => Kind::Unknown,
         (Family::Number, Family::Number) => numeric_result(operator, a, b),
-        (Family::Interval, Family::Interval) if is_additive => a.clone(),
+        (Family::Interval, Family::Interval) if is_additive && a == b => a.clone(),
         (time, Family::Interval) if time.is_date_or_time() && is_additive => a.clone(),
         (Family::Interval, time) if time.is_date_or_time() && operator == Operation::Add => b.clone(),
-        (Family::Interval, Family::Number) if !is_additive => a.clone(),
-        (Family::Number, Family::Interval) if operator == Operation::Multiply => b.clone(),
+        (Family::Interval, Family::Number) if operator == Operation::Multiply && b.is_integer() => a.clone(),
+        (Family::Number, Family::Interval) if operator == Operation::Multiply && a.is_integer() => b.clone(),
         _ => return None,
     })
 }

@@ -48,6 +48,12 @@ bitflags! {
 
         const ANY_TIMESTAMP = Self::TIMESTAMP.bits() | Self::TIMESTAMP_LTZ.bits();
         const DATE_OR_TIME = Self::DATE.bits() | Self::TIME.bits() | Self::ANY_TIMESTAMP.bits();
+        /// Whatever holds no other values, apart from intervals.
+        const SCALAR = Self::BOOLEAN.bits()
+            | Self::NUMBER.bits()
+            | Self::STRING.bits()
+            | Self::BYTES.bits()
+            | Self::DATE_OR_TIME.bits();
         const COLLECTION = Self::ARRAY.bits() | Self::MULTISET.bits() | Self::MAP.bits();
     }
 }

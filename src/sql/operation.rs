@@ -97,7 +97,7 @@ pub enum Operation {
 
     #[strum(serialize = "IN QUERY")]
     InQuery,
-    /// A comparison with `SOME`, `ANY` or `ALL`.
+    /// A comparison with `SOME`, `ANY` or `ALL` of a query or a list.
     #[strum(serialize = "SOME QUERY")]
     SomeQuery,
     Exists,

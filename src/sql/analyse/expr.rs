@@ -54,6 +54,7 @@ pub struct Place<'a, 's> {
     pub refuses_aggregates: Option<Clause>,
     pub allows_over: bool,
     pub is_in_pattern: bool,
+    pub has_group_by: bool,
     /// Without GROUP BY, an aggregate is NULL when there are no rows.
     pub is_grouped: bool,
     pub named_windows: &'a [(Name, ast::Window)],
@@ -73,6 +74,7 @@ impl<'s> Place<'_, 's> {
             refuses_aggregates: None,
             allows_over: false,
             is_in_pattern: false,
+            has_group_by: false,
             is_grouped: false,
             named_windows: &[],
             aggregates: IndexMap::new(),
@@ -176,6 +178,14 @@ impl<'a> Analyser<'a> {
                     format!("{name} exists only inside MATCH_RECOGNIZE"),
                 );
                 return Err(finding.hint("use FIRST_VALUE, LAST_VALUE or LAG"));
+            }
+            _ if matches!(name, "MATCH_ROWTIME" | "MATCH_PROCTIME" | "CLASSIFIER") && !place.is_in_pattern => {
+                let message = format!("{name} exists only inside MATCH_RECOGNIZE");
+                return Err(Finding::new(Rule::UnknownFunction, call.name.span, message));
+            }
+            _ if matches!(name, "GROUPING" | "GROUPING_ID" | "GROUP_ID") && !place.has_group_by => {
+                let message = format!("{name} belongs in the select list or the HAVING of a query with GROUP BY");
+                return Err(Finding::new(Rule::GroupBy, call.name.span, message));
             }
             (Some(Operation::SimpleCase), [operand, rest @ ..]) => return self.simple_case(operand, rest, span, place),
             _ => {}
@@ -283,7 +293,8 @@ impl<'a> Analyser<'a> {
             self.error(Rule::NotInStreaming, call.name.span, format!("Flink has no {function} in a streaming job"));
         }
         if let (AggregateFunction::Listagg, [_, separator]) = (&function, args.as_slice())
-            && !separator.is_constant()
+            && separator.as_literal().is_none()
+            && !separator.is_unknown()
         {
             self.error_with_hint(
                 Rule::FunctionArguments,
@@ -337,14 +348,11 @@ impl<'a> Analyser<'a> {
     }
 }
 
-/// A function without arguments may go without brackets.
+/// PI may go without brackets, and is no reserved word.
 fn call_without_brackets(path: &[Name], span: Span) -> Option<Scalar> {
     let [name] = path else { return None };
-    if name.text.eq_ignore_ascii_case("PI") {
-        return Some(Scalar::call(Callee::named("PI"), Vec::new(), Kind::Double.not_null(), span));
-    }
-    let signature = signatures::SCALAR.get(&*name.text.to_uppercase())?;
-    if signature.takes.is_empty() && name.text.starts_with("CURRENT_") { Some(Scalar::unknown(span)) } else { None }
+    let is_pi = name.text.eq_ignore_ascii_case("PI");
+    is_pi.then(|| Scalar::call(Callee::named("PI"), Vec::new(), Kind::Double.not_null(), span))
 }
 
 /// One spelling for calls that Flink takes as the same, so that either matches a key in GROUP BY.

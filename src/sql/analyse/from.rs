@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::correlation::{OuterRow, limit_is_correlated};
 use super::expr::{Clause, Place};
+use super::hints::lifetime;
 use super::scope::{Relation, Scope};
-use super::select::lifetime;
 use super::{Analyser, operators, subquery};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
@@ -20,11 +20,14 @@ use crate::sql::tables::kafka::Metadata;
 use crate::sql::tables::{Origin, Table};
 use crate::sql::types::{DataType, Kind};
 
+/// The places of the relations on the left and on the right of a join.
+type Sides = [std::ops::Range<usize>; 2];
+
 impl<'a> Analyser<'a> {
     pub(super) fn from(&mut self, from: &'a ast::From, select: &'a Select, scope: &mut Scope) -> Node {
         let start = scope.relation_count();
         let mut node = self.add_relation(&from.first, select, scope);
-        if let RelationKind::Table { as_of: Some(time), .. } = &from.first.kind {
+        if let Some(time) = self.version_time(&from.first, scope) {
             self.error_with_hint(
                 Rule::NotInStreaming,
                 time.span,
@@ -32,26 +35,32 @@ impl<'a> Analyser<'a> {
                 "swap the two tables",
             );
         }
+        // A comma binds less tightly than JOIN, so what stands before it is no part of a later join's left side.
+        let mut after_comma = start;
         for (position, join) in from.joins.iter().enumerate() {
             if !self.budget.allows(Limit::PlanDepth, node.depth, join.right.span) {
                 break;
             }
             let middle = scope.relation_count();
+            if matches!(join.condition, JoinCondition::None) {
+                after_comma = middle;
+            }
             if let RelationKind::Unnest { arrays, with_ordinality } = &join.right.kind {
                 node = self.unnest(node, join, arrays, *with_ordinality, scope);
                 continue;
             }
-            let as_of = if let RelationKind::Table { as_of, .. } = &join.right.kind { as_of.as_ref() } else { None };
-            let as_of = as_of.map(|time| self.expr(time, &mut Place::in_clause(scope, Clause::ForSystemTime)));
+            let as_of = self.version_time(&join.right, scope);
             let left_row = OuterRow { last_column: self.columns };
             let right = self.add_relation(&join.right, select, scope);
+            let is_lateral = matches!(join.right.kind, RelationKind::Subquery { lateral: true, .. });
             // After SELECT DISTINCT, Flink makes a Top-N of it.
-            if matches!(join.right.kind, RelationKind::Subquery { lateral: true, .. })
-                && !is_aggregate(&node)
-                && left_row.is_read_below_a_limit(&right)
-            {
+            if is_lateral && !is_aggregate(&node) && left_row.is_read_below_a_limit(&right) {
                 self.report(limit_is_correlated(join.right.span));
             }
+            if as_of.is_some() || is_lateral && !left_row.columns_in(&right).is_empty() {
+                self.require_left_to_lead(join);
+            }
+            self.require_unique_join_columns(join, [after_comma..middle, middle..scope.relation_count()], scope);
             let (conjuncts, subqueries) =
                 self.join_condition(join, [start..middle, middle..scope.relation_count()], scope);
             if !subqueries.is_empty() {
@@ -80,27 +89,43 @@ impl<'a> Analyser<'a> {
         node
     }
 
+    /// The time after `FOR SYSTEM_TIME AS OF`. A constant one asks the catalog for the table's definition at that
+    /// time, and a temporary table has only one.
+    fn version_time(&mut self, relation: &'a ast::Relation, scope: &Scope) -> Option<Scalar> {
+        let RelationKind::Table { as_of: Some(written), .. } = &relation.kind else { return None };
+        let time = self.expr(written, &mut Place::in_clause(scope, Clause::ForSystemTime));
+        if time.is_constant() && matches!(time.kind(), Kind::Timestamp(_)) { None } else { Some(time) }
+    }
+
+    /// For a join whose right side is worked out for each row on the left.
+    fn require_left_to_lead(&mut self, join: &ast::Join) {
+        if matches!(join.kind, JoinKind::Right | JoinKind::Full) {
+            let message = "this side depends on the left one, so the join cannot be RIGHT or FULL";
+            self.error_with_hint(Rule::NotInStreaming, join.right.span, message, "write JOIN or LEFT JOIN");
+        }
+    }
+
+    fn require_unique_join_columns(&mut self, join: &ast::Join, sides: Sides, scope: &Scope) {
+        for name in shared_names(join, sides.clone(), scope) {
+            if sides.iter().any(|side| scope.named(&name.text, side.clone()).nth(1).is_some()) {
+                let message = format!("one side of this join has more than one column `{}`", name.text);
+                self.error_with_hint(Rule::AmbiguousColumn, name.span, message, "write the condition with ON");
+            }
+        }
+    }
+
     fn join_condition(
         &mut self,
         join: &'a ast::Join,
-        [left, right]: [std::ops::Range<usize>; 2],
+        [left, right]: Sides,
         scope: &mut Scope,
     ) -> (Vec<Scalar>, Vec<subquery::Subquery>) {
-        let span = join.right.span;
-        let names: Vec<Name> = match &join.condition {
-            JoinCondition::None => Vec::new(),
-            JoinCondition::On(condition) => {
-                let mut place = Place::in_clause(scope, Clause::On);
-                return (self.condition(condition, &mut place), place.subqueries);
-            }
-            JoinCondition::Using(names) => names.clone(),
-            JoinCondition::Natural => {
-                let shared = scope.columns_of(right.clone()).filter(|column| {
-                    !column.stands_for_all() && scope.named(&column.name, left.clone()).next().is_some()
-                });
-                shared.map(|column| Name { text: column.name.to_string(), span }).collect()
-            }
-        };
+        scope.merged_have_names = matches!(join.condition, JoinCondition::Using(_));
+        if let JoinCondition::On(condition) = &join.condition {
+            let mut place = Place::in_clause(scope, Clause::On);
+            return (self.condition(condition, &mut place), place.subqueries);
+        }
+        let names = shared_names(join, [left.clone(), right.clone()], scope);
         let mut conjuncts = Vec::new();
         for name in names {
             let [a, b] = [left.clone(), right.clone()].map(|side| {
@@ -282,6 +307,9 @@ impl<'a> Analyser<'a> {
         {
             only.name = alias.name.text.as_str().into();
         }
+        if array.columns().next().is_some() {
+            self.require_left_to_lead(join);
+        }
         self.bring_into_scope(&join.right, columns.clone(), scope);
         let (conjuncts, _) = self.join_condition(join, [0..start, start..start + 1], scope);
         let is_outer = join.kind != JoinKind::Inner;
@@ -345,6 +373,20 @@ impl<'a> Analyser<'a> {
         };
         let columns = parts.into_iter().map(|(name, data_type)| self.column(name, data_type)).collect();
         (array, columns)
+    }
+}
+
+/// The columns that USING lists, or that a NATURAL join finds on both sides.
+fn shared_names(join: &ast::Join, [left, right]: Sides, scope: &Scope) -> Vec<Name> {
+    match &join.condition {
+        JoinCondition::None | JoinCondition::On(_) => Vec::new(),
+        JoinCondition::Using(names) => names.clone(),
+        JoinCondition::Natural => {
+            let shared = scope
+                .columns_of(right)
+                .filter(|column| !column.stands_for_all() && scope.named(&column.name, left.clone()).next().is_some());
+            shared.map(|column| Name { text: column.name.to_string(), span: join.right.span }).collect()
+        }
     }
 }
 

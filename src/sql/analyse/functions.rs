@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Analyser;
 use super::signatures::{self, Gives, Nulls, Signature, describe};
+use super::{Analyser, json, time_units};
 use crate::base::diagnostic::Rule;
 use crate::base::text::{count, nearest};
 use crate::sql::Finding;
 use crate::sql::ast::Name;
 use crate::sql::coercion::{MAX_PRECISION, MIN_QUOTIENT_SCALE, common};
-use crate::sql::family::Families;
+use crate::sql::family::{Families, Family};
 use crate::sql::scalar::Scalar;
 use crate::sql::types::{DataType, Field, Kind};
 
@@ -20,44 +20,11 @@ pub struct Clauses<'a> {
     pub returning: Option<&'a DataType>,
 }
 
-/// These give a bare NULL the type of their other arguments.
-const TAKE_NULL: [&str; 10] = [
-    "COALESCE",
-    "NULLIF",
-    "IFNULL",
-    "JSON_OBJECT",
-    "JSON_ARRAY",
-    "JSON_VALUE",
-    "JSON_STRING",
-    "TYPEOF",
-    "LAG",
-    "SPLIT",
-];
+/// These take a bare NULL in any place.
+const TAKE_NULL: [&str; 4] = ["NULLIF", "JSON_STRING", "TYPEOF", "SPLIT"];
 
-const TAKE_TIME_UNIT: [&str; 6] = ["EXTRACT", "TIMESTAMPADD", "TIMESTAMPDIFF", "FLOOR", "CEIL", "CEILING"];
-
-const TIME_UNITS: [&str; 20] = [
-    "MILLENNIUM",
-    "CENTURY",
-    "DECADE",
-    "YEAR",
-    "ISOYEAR",
-    "QUARTER",
-    "MONTH",
-    "WEEK",
-    "DAY",
-    "DOW",
-    "DOY",
-    "ISODOW",
-    "HOUR",
-    "MINUTE",
-    "SECOND",
-    "MILLISECOND",
-    "MICROSECOND",
-    "NANOSECOND",
-    "EPOCH",
-    "FRAC_SECOND",
-];
+/// The elements that ARRAY_SORT and its kin can put in order.
+const ORDERED: Families = Families::SCALAR.difference(Families::BOOLEAN);
 
 impl Analyser<'_> {
     pub(super) fn unknown_function(&mut self, name: &Name) {
@@ -89,7 +56,8 @@ impl Analyser<'_> {
 
 fn result_type(name: &Name, signature: &Signature, args: &[Scalar], clauses: &Clauses) -> Result<DataType, Finding> {
     check_arguments(name, signature, args)?;
-    check_time_unit(name, clauses)?;
+    time_units::check(name, clauses.keywords.first().copied(), args)?;
+    json::check(name, args, clauses)?;
     let kind = result_kind(&name.text, &signature.gives, args, clauses)
         .map_err(|problem| Finding::new(Rule::FunctionArguments, name.span, format!("{} {problem}", name.text)))?;
     Ok(kind.nullable_if(match signature.nulls {
@@ -110,8 +78,13 @@ fn check_arguments(name: &Name, signature: &Signature, args: &[Scalar]) -> Resul
     if !signature.takes_count(args.len()) || has_one_of_two_delimiters {
         return wrong(name.span, format!("{function} does not take {}", count(args.len(), "argument")));
     }
+    if let ("TYPEOF", [_, flag]) = (function, args)
+        && flag.columns().next().is_some()
+    {
+        return wrong(flag.span, "TYPEOF wants TRUE or FALSE here".to_owned());
+    }
     for (position, arg) in args.iter().enumerate() {
-        if *arg.kind() == Kind::Null && !TAKE_NULL.contains(&function) && !function.starts_with("ARRAY_") {
+        if *arg.kind() == Kind::Null && !takes_bare_null(function, signature.families(position), args) {
             return Err(super::operators::bare_null(arg.span));
         }
         if let Some(families) = signature.families(position)
@@ -125,15 +98,15 @@ fn check_arguments(name: &Name, signature: &Signature, args: &[Scalar]) -> Resul
     Ok(())
 }
 
-fn check_time_unit(name: &Name, clauses: &Clauses) -> Result<(), Finding> {
-    if let Some(word) = clauses.keywords.first()
-        && TAKE_TIME_UNIT.contains(&name.text.as_str())
-        && !TIME_UNITS.contains(&word.trim_start_matches("SQL_TSI_").trim_end_matches('S'))
-    {
-        return Err(Finding::new(Rule::FunctionArguments, name.span, format!("`{word}` is no unit of time"))
-            .hint("use a unit such as DAY, HOUR or SECOND"));
+fn takes_bare_null(function: &str, wanted: Option<Families>, args: &[Scalar]) -> bool {
+    let has_any = |test: fn(&Kind) -> bool| args.iter().map(Scalar::kind).any(test);
+    match function {
+        "COALESCE" | "IFNULL" => has_any(|kind| *kind != Kind::Null),
+        "GREATEST" | "LEAST" => has_any(|kind| *kind != Kind::Null && kind.family() != Family::Number),
+        "ARRAY_AGG" => false,
+        _ if function.starts_with("ARRAY_") => wanted != Some(Families::ARRAY),
+        _ => TAKE_NULL.contains(&function),
     }
-    Ok(())
 }
 
 /// The arguments fit the signature. The error goes after the function's name.
@@ -141,7 +114,7 @@ fn result_kind(function: &str, gives: &Gives, args: &[Scalar], clauses: &Clauses
     let first = args.first().map_or(&Kind::Unknown, Scalar::kind);
     let second = args.get(1).map_or(&Kind::Unknown, Scalar::kind);
     let are_both_known = || first.is_known() && second.is_known();
-    let unit = clauses.keywords.first().copied();
+    let unit = clauses.keywords.first().copied().map(time_units::plain);
     let returning = clauses.returning.map_or(&Kind::STRING, |returning| &returning.kind);
     Ok(match gives {
         Gives::Fixed(kind) => kind.clone(),
@@ -151,7 +124,14 @@ fn result_kind(function: &str, gives: &Gives, args: &[Scalar], clauses: &Clauses
         Gives::VaryingAsFirst => first.length().map_or(Kind::STRING, Kind::VarChar),
         Gives::VaryingAsLast => args.last().and_then(|text| text.kind().length()).map_or(Kind::STRING, Kind::VarChar),
         Gives::Common => common_kind(args)?,
-        Gives::CommonOfBranches => common_kind(&args[1..])?,
+        Gives::CommonIfFirstIsNullable => {
+            let both = common_kind(args)?;
+            if args[0].data_type.nullable { both } else { first.clone() }
+        }
+        Gives::CommonOfBranches => match common(&args[1].data_type, &args[2].data_type) {
+            Some(both) => both.kind,
+            None => return Err(format!("cannot choose between {second} and {}", args[2].kind())),
+        },
         Gives::Returning => returning.clone(),
         Gives::ReturningScalar => match returning {
             Kind::Char(_) | Kind::VarChar(_) | Kind::Boolean | Kind::Int | Kind::Double => returning.clone(),
@@ -179,6 +159,7 @@ fn result_kind(function: &str, gives: &Gives, args: &[Scalar], clauses: &Clauses
         {
             return Err(format!("cannot mix {first} and {second}; cast one to the other"));
         }
+        Gives::TimeDifference if unit == Some("NANOSECOND") => Kind::BigInt,
         Gives::TimeDifference => Kind::Int,
         Gives::Sum => match first {
             Kind::Decimal(_, scale) => Kind::Decimal(MAX_PRECISION, *scale),
@@ -191,9 +172,18 @@ fn result_kind(function: &str, gives: &Gives, args: &[Scalar], clauses: &Clauses
         Gives::ArrayOfFirst => Kind::Array(Arc::new(args[0].data_type.clone())),
         Gives::MultisetOfFirst => Kind::Multiset(Arc::new(args[0].data_type.clone())),
         Gives::Element => match first {
-            Kind::Array(element) | Kind::Multiset(element) => element.kind.clone(),
+            Kind::Array(element) => element.kind.clone(),
             untyped => untyped.clone(),
         },
+        Gives::ExtremeElement => require_elements(first, ORDERED)?.clone(),
+        Gives::SortedArray => {
+            require_elements(first, ORDERED)?;
+            first.clone()
+        }
+        Gives::JoinedStrings => {
+            require_elements(first, Families::STRING)?;
+            Kind::STRING
+        }
         Gives::Searched(kind) => {
             array_with_value(first, &args[1].data_type)?;
             kind.clone()
@@ -249,13 +239,22 @@ fn rounded(number: &Kind, places: Option<&Scalar>) -> Kind {
     }
 }
 
-/// The type of an array that holds `value` too. It is an error if there is none.
+/// The type of the elements, which must be of the `allowed` families.
+fn require_elements(array: &Kind, allowed: Families) -> Result<&Kind, String> {
+    match array {
+        Kind::Array(element) if element.kind.is_of(allowed) => Ok(&element.kind),
+        Kind::Array(element) => Err(format!("takes no array of {}", element.kind)),
+        untyped => Ok(untyped),
+    }
+}
+
+/// The type of an array that holds `value` too. Flink converts the value as for a sink, and never widens the array.
 fn array_with_value(array: &Kind, value: &DataType) -> Result<Kind, String> {
     let Kind::Array(element) = array else { return Ok(array.clone()) };
-    match common(element, value) {
-        Some(both) => Ok(Kind::Array(Arc::new(both))),
-        None => Err(format!("cannot use {} with an array of {}", value.kind, element.kind)),
+    if !value.kind.fits(&element.kind) {
+        return Err(format!("cannot use {} with an array of {}", value.kind, element.kind));
     }
+    Ok(Kind::Array(Arc::new(element.kind.clone().nullable_if(element.nullable || value.nullable))))
 }
 
 fn map_entries(key: &DataType, value: &DataType) -> Kind {

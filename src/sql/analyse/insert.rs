@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Analyser;
+use super::{Analyser, unnest_fault};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::base::text::{count, quoted_list, suggest};
@@ -53,6 +53,11 @@ impl<'a> Analyser<'a> {
             && !columns.iter().any(Column::stands_for_all)
         {
             self.match_columns(&sink, &targets, &columns, &values, span);
+            let mut pairs = values.iter().zip(&targets);
+            if let Some(fault) = pairs.find_map(|(value, (_, wanted))| unnest_fault::check(&query, value, &wanted.kind))
+            {
+                self.report(fault);
+            }
             let mut given: HashMap<&str, Scalar> =
                 targets.iter().map(|(name, _)| name.text.as_str()).zip(values).collect();
             let null = |data_type: &DataType| Scalar::null(data_type.clone(), span);

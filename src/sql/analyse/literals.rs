@@ -10,7 +10,7 @@ use crate::sql::scalar::Scalar;
 use crate::sql::types::Kind;
 
 static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^(?:(\d{1,4})-(\d{1,2})-(\d{1,2}))? ?(?:(\d{1,2}):(\d{1,2})(?::(\d{1,2})(?:\.(\d*))?)?)?$")
+    Regex::new(r"^(?:(\d{1,4})-(\d{1,2})-(\d{1,2}))? ?(?:(\d{1,2}):(\d{1,2}):(\d{1,2})(?:\.(\d*))?)?$")
         .expect("the pattern is constant")
 });
 
@@ -22,8 +22,14 @@ pub fn kind(literal: &Literal) -> Result<Kind, (String, String)> {
     Ok(match literal {
         Literal::Null => Kind::Null,
         Literal::Boolean(_) => Kind::Boolean,
+        Literal::Number(digits) if is_out_of_range(digits) => {
+            return Err((format!("{digits} is too long for a literal"), format!("write CAST('{digits}' AS type)")));
+        }
         Literal::Number(digits) => number(digits),
         Literal::String(text) => Kind::Char(text.encode_utf16().count() as u32),
+        Literal::Bytes(digits) if digits.len() % 2 == 1 || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
+            return Err((format!("'{digits}' are no bytes"), "write two hexadecimal digits for each".to_owned()));
+        }
         Literal::Bytes(digits) => Kind::Binary(digits.len() as u32 / 2),
         Literal::Date(text) => moment(text)
             .filter(|found| found.has_date && !found.has_time)
@@ -39,6 +45,15 @@ pub fn kind(literal: &Literal) -> Result<Kind, (String, String)> {
         }
         Literal::Interval(interval) => self::interval(interval)?,
     })
+}
+
+/// Without its point, an exact number must fit a BIGINT.
+fn is_out_of_range(digits: &str) -> bool {
+    if digits.contains(['e', 'E']) {
+        digits.parse::<f64>().is_ok_and(f64::is_infinite)
+    } else {
+        digits.replace('.', "").parse::<i64>().is_err()
+    }
 }
 
 fn number(digits: &str) -> Kind {
@@ -69,7 +84,8 @@ fn moment(text: &str) -> Option<Moment> {
         Some(4 | 6 | 9 | 11) => 30,
         _ => 31,
     };
-    let limits = [(month, 1..=12), (day, 1..=days), (hour, 0..=23), (minute, 0..=59), (second, 0..=59)];
+    let limits =
+        [(year, 1..=9999), (month, 1..=12), (day, 1..=days), (hour, 0..=23), (minute, 0..=59), (second, 0..=59)];
     let precision = found.get(7).map_or(0, |fraction| fraction.len().min(9) as u32);
     limits.iter().all(|(part, range)| part.is_none_or(|part| range.contains(&part))).then_some(Moment {
         has_date: year.is_some(),
@@ -80,7 +96,7 @@ fn moment(text: &str) -> Option<Moment> {
 
 /// A date, alone or with a time that has its seconds.
 pub fn is_timestamp_text(text: &str) -> bool {
-    moment(text).is_some_and(|found| found.has_date) && text.matches(':').count() != 1
+    moment(text).is_some_and(|found| found.has_date)
 }
 
 /// Whether a string could be compared with a date or a time. Flink's reading is lenient, so this is too.
@@ -93,11 +109,15 @@ fn interval(Interval { value, unit, precision, to_unit }: &Interval) -> Result<K
         return Err((format!("Flink 1.20 has no interval in {unit}S"), "count in DAY or MONTH".to_owned()));
     }
     let unsigned = value.trim().trim_start_matches(['-', '+']);
-    let (leading, rest) = unsigned.split_at(unsigned.find(|c: char| !c.is_ascii_digit()).unwrap_or(unsigned.len()));
-    let is_fraction = *unit == IntervalUnit::Second
-        && rest.strip_prefix('.').is_some_and(|fraction| fraction.bytes().all(|digit| digit.is_ascii_digit()));
-    if leading.is_empty() || to_unit.is_none() && !rest.is_empty() && !is_fraction {
-        return Err((format!("'{value}' is no number of {unit}S"), format!("write it as in INTERVAL '5' {unit}")));
+    let (leading, rest) = split_after_digits(unsigned);
+    if leading.is_empty() || !are_further_fields_right(rest, *unit, to_unit.unwrap_or(*unit)) {
+        return Err(match to_unit {
+            None => (format!("'{value}' is no number of {unit}S"), format!("write it as in INTERVAL '5' {unit}")),
+            Some(last) => (
+                format!("'{value}' is no interval from {unit} to {last}"),
+                "write it as in '1-11' YEAR TO MONTH, or '1 23:59:59' DAY TO SECOND".to_owned(),
+            ),
+        });
     }
     let digits = leading.trim_start_matches('0').len() as u64;
     if digits > precision.unwrap_or(2) {
@@ -105,6 +125,39 @@ fn interval(Interval { value, unit, precision, to_unit }: &Interval) -> Result<K
         return Err((message, format!("write INTERVAL '{value}' {unit}({digits})")));
     }
     Ok(if unit.counts_months() { Kind::MonthInterval } else { Kind::DayInterval })
+}
+
+/// `rest` follows the number for `first`, and must have one for each smaller unit down to `last`.
+fn are_further_fields_right(mut rest: &str, first: IntervalUnit, last: IntervalUnit) -> bool {
+    const MAX_FRACTION_DIGITS: usize = 9;
+    let mut unit = first;
+    while unit != last {
+        let (separator, next, highest) = match unit {
+            IntervalUnit::Year => ('-', IntervalUnit::Month, 11),
+            IntervalUnit::Day => (' ', IntervalUnit::Hour, 23),
+            IntervalUnit::Hour => (':', IntervalUnit::Minute, 59),
+            IntervalUnit::Minute => (':', IntervalUnit::Second, 59),
+            _ => return false,
+        };
+        let Some((digits, after)) = rest.strip_prefix(separator).map(split_after_digits) else { return false };
+        if !digits.parse::<u32>().is_ok_and(|number| number <= highest) {
+            return false;
+        }
+        (unit, rest) = (next, after);
+    }
+    match rest.strip_prefix('.').map(split_after_digits) {
+        Some((fraction, "")) => last == IntervalUnit::Second && (1..=MAX_FRACTION_DIGITS).contains(&fraction.len()),
+        _ => rest.is_empty(),
+    }
+}
+
+fn split_after_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.find(|character: char| !character.is_ascii_digit()).unwrap_or(text.len()))
+}
+
+/// Flink has no type for such an interval. It takes one only as the size of a window.
+pub fn is_too_wide_to_compute_with(value: &Scalar) -> bool {
+    matches!(value.as_literal(), Some(Literal::Interval(Interval { unit, precision: Some(4..), .. })) if !unit.counts_months())
 }
 
 /// The length of a constant interval of days or less.

@@ -9,7 +9,9 @@ mod expr;
 mod from;
 mod functions;
 mod grouping;
+mod hints;
 mod insert;
+mod json;
 pub mod literals;
 pub mod mentions;
 mod operators;
@@ -20,6 +22,8 @@ mod scope;
 mod select;
 pub mod signatures;
 mod subquery;
+mod time_units;
+mod unnest_fault;
 mod windows;
 
 use std::collections::{BTreeMap, HashMap, HashSet};

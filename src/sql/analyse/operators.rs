@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::literals::{is_timestamp_text, may_be_temporal};
+use super::literals::{is_timestamp_text, is_too_wide_to_compute_with, may_be_temporal};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::sql::Finding;
@@ -56,7 +56,10 @@ pub fn type_of(operation: Operation, args: &[Scalar], span: Span) -> Option<Type
         (O::And | O::Or | O::Not | O::IsTrue | O::IsNotTrue | O::IsFalse | O::IsNotFalse, _) => {
             condition(args.iter().try_for_each(require_condition))
         }
-        (O::IsNull | O::IsNotNull | O::Overlaps, _) => condition(Ok(())),
+        (O::IsNull | O::IsNotNull, _) => condition(Ok(())),
+        (O::Overlaps, _) => condition(args.iter().try_for_each(require_period)),
+        // The members of a list are cast to the type on its left.
+        (O::In, [a, b]) if a.kind().family() == Family::String => condition(compare(a, b, Kind::is_comparable_in_list)),
         (O::Equal | O::NotEqual | O::IsDistinctFrom | O::IsNotDistinctFrom | O::In, [a, b]) => {
             condition(compare(a, b, Kind::equates_with).and_then(|()| require_timestamp_text(a, b)))
         }
@@ -64,8 +67,11 @@ pub fn type_of(operation: Operation, args: &[Scalar], span: Span) -> Option<Type
             O::Less | O::LessOrEqual | O::Greater | O::GreaterOrEqual | O::Between | O::BetweenSymmetric,
             [a, others @ ..],
         ) => condition(others.iter().try_for_each(|b| compare(a, b, Kind::orders_with))),
-        (O::In, [a, others @ ..]) => {
+        (O::In | O::SomeQuery, [a, others @ ..]) => {
             condition(others.iter().try_for_each(|b| compare(a, b, Kind::is_comparable_in_list)))
+        }
+        (O::Like, [text, pattern, escape]) => {
+            condition(strings(operation, args).and_then(|()| check_escapes(text, pattern, escape)))
         }
         (O::Like | O::SimilarTo | O::IsJson, _) => condition(strings(operation, args)),
         (O::Concatenate, [a, b]) => typed(args)
@@ -83,6 +89,7 @@ pub fn type_of(operation: Operation, args: &[Scalar], span: Span) -> Option<Type
         (O::MatchScope, [value]) => Ok(value.data_type.clone()),
         (O::Case, _) => case(args),
         (O::Subscript, [container, index]) => element(container, index),
+        (O::Row, []) => Err(Finding::new(Rule::FunctionArguments, span, "a ROW needs at least one field")),
         (O::Row, _) => typed(args).map(|()| {
             let field = |(position, value): (usize, &Scalar)| Field {
                 name: format!("EXPR${position}"),
@@ -95,15 +102,72 @@ pub fn type_of(operation: Operation, args: &[Scalar], span: Span) -> Option<Type
                 .hint("give it an element, or write CAST(NULL AS type)"))
         }
         (O::Array, _) => merged(args.iter()).map(|element| Kind::Array(Arc::new(element)).not_null()),
-        (O::Multiset, _) => Ok(Kind::Unknown.not_null()),
+        (O::Multiset, _) => {
+            Err(Finding::new(Rule::FunctionArguments, span, "Flink cannot plan MULTISET[…]").hint("write ARRAY[…]"))
+        }
         (O::Map, _) if args.len() % 2 == 1 => {
             Err(Finding::new(Rule::FunctionArguments, span, "MAP[…] needs a value for every key")
                 .hint("write MAP[key, value, key, value]"))
         }
-        (O::Map, _) => merged(args.iter().step_by(2))
-            .and_then(|key| Ok(Kind::Map(Arc::new(key), Arc::new(merged(args.iter().skip(1).step_by(2))?)).not_null())),
+        (O::Map, _) => map(args),
         _ => return None,
     })
+}
+
+fn map(args: &[Scalar]) -> Typed {
+    let key = merged(args.iter().step_by(2))?;
+    let values = || args.iter().skip(1).step_by(2);
+    // Flink lets NULL alone pass as a value, and makes up a type for it.
+    let value =
+        if values().all(|value| *value.kind() == Kind::Null) { Kind::Unknown.nullable() } else { merged(values())? };
+    Ok(Kind::Map(Arc::new(key), Arc::new(value)).not_null())
+}
+
+/// A side of OVERLAPS.
+fn require_period(period: &Scalar) -> Result<(), Finding> {
+    let is_period = match period.kind() {
+        Kind::Row(fields) => matches!(&**fields, [start, end]
+            if start.data_type.kind.is_of(Families::DATE_OR_TIME)
+                && end.data_type.kind.is_of(Families::DATE_OR_TIME | Families::INTERVAL)),
+        other => !other.is_known(),
+    };
+    if is_period {
+        return Ok(());
+    }
+    Err(mismatch(period.span, format!("OVERLAPS takes periods, and this is {}", period.kind()))
+        .hint("write (start, end) or (start, interval)"))
+}
+
+/// Flink reads a constant pattern while it plans. Unless the text is constant too, it stops at the first wildcard that
+/// needs a regular expression.
+fn check_escapes(text: &Scalar, pattern: &Scalar, escape: &Scalar) -> Result<(), Finding> {
+    let (Some(Literal::String(written)), Some(Literal::String(mark))) = (pattern.as_literal(), escape.as_literal())
+    else {
+        return Ok(());
+    };
+    // It has quoted the mark for Java by then, which makes two characters of a backslash.
+    let stays_one_character = |mark: &char| matches!(mark, ' '..='~') && !matches!(mark, '\\' | '"');
+    let Some(mark) = mark.chars().exactly_one().ok().filter(stays_one_character) else {
+        return Err(Finding::new(Rule::InvalidLiteral, escape.span, format!("Flink 1.20 cannot escape with '{mark}'"))
+            .hint("use one plain character, as in LIKE '100!%' ESCAPE '!'"));
+    };
+    let reads_to_the_end = text.is_constant();
+    let mut characters = written.chars();
+    while let Some(character) = characters.next() {
+        let mut needs_regular_expression = character == '_';
+        if character == mark {
+            let escaped = characters.next();
+            if !escaped.is_some_and(|next| ['%', '_', mark].contains(&next)) {
+                let message = format!("in this pattern, `{mark}` can stand only before `%`, `_` or itself");
+                return Err(Finding::new(Rule::InvalidLiteral, pattern.span, message).hint("write it twice"));
+            }
+            needs_regular_expression = escaped == Some('%');
+        }
+        if needs_regular_expression && !reads_to_the_end {
+            break;
+        }
+    }
+    Ok(())
 }
 
 fn concatenated(a: &Kind, b: &Kind) -> Kind {
@@ -149,7 +213,8 @@ pub fn compare(a: &Scalar, b: &Scalar, comparable: fn(&Kind, &Kind) -> bool) -> 
 /// For `=` and `<>`, Flink reads the text while it plans.
 fn require_timestamp_text(a: &Scalar, b: &Scalar) -> Result<(), Finding> {
     for (time, other) in [(a, b), (b, a)] {
-        if let (Family::Timestamp, Some(Literal::String(text))) = (time.kind().family(), other.as_literal())
+        if let (Family::Timestamp | Family::TimestampLtz, Some(Literal::String(text))) =
+            (time.kind().family(), other.as_literal())
             && !is_timestamp_text(text)
         {
             let finding = Finding::new(Rule::InvalidLiteral, other.span, format!("'{text}' is no {}", time.kind()));
@@ -160,13 +225,13 @@ fn require_timestamp_text(a: &Scalar, b: &Scalar) -> Result<(), Finding> {
 }
 
 fn calculate(operator: Operation, a: &Scalar, b: &Scalar, span: Span) -> Result<Kind, Finding> {
-    if operator == Operation::Divide
-        && a.as_number().is_some()
-        && b.as_number() == Some(0.0)
-        && a.kind().digits().is_some()
-        && b.kind().digits().is_some()
-    {
+    let [dividend, divisor] = [a, b].map(|operand| operand.without_casts().as_number());
+    if operator == Operation::Divide && dividend.is_some() && divisor == Some(0.0) {
         return Err(mismatch(span, "this divides by zero".to_owned()).hint("correct the divisor"));
+    }
+    if let Some(interval) = [a, b].into_iter().find(|value| is_too_wide_to_compute_with(value)) {
+        return Err(Finding::new(Rule::InvalidLiteral, interval.span, "here, an interval has at most 3 digits")
+            .hint("use a larger unit, or multiply, as in 3600 * INTERVAL '1' SECOND"));
     }
     arithmetic(operator, a.kind(), b.kind()).ok_or_else(|| {
         let hint = match (a.kind().family(), b.kind().family()) {
@@ -178,6 +243,9 @@ fn calculate(operator: Operation, a: &Scalar, b: &Scalar, span: Span) -> Result<
                 Family::Date | Family::Timestamp | Family::TimestampLtz,
                 Family::Date | Family::Timestamp | Family::TimestampLtz,
             ) => Some("write TIMESTAMPDIFF(SECOND, from, to)"),
+            (Family::Interval, Family::Number) | (Family::Number, Family::Interval) => {
+                Some("an interval can only be multiplied, and by a whole number")
+            }
             _ => None,
         };
         mismatch(span, format!("`{operator}` does not apply to {} and {}", a.kind(), b.kind()))
@@ -218,10 +286,21 @@ fn element(container: &Scalar, index: &Scalar) -> Typed {
         {
             Ok(value.kind.clone().nullable())
         }
-        Kind::Array(_) | Kind::Map(..) => {
+        Kind::Row(fields) if index.kind().is_known() => {
+            let field = match index.as_literal() {
+                Some(Literal::String(name)) => fields.iter().find(|field| field.name == *name),
+                Some(Literal::Number(digits)) => {
+                    digits.parse::<usize>().ok().and_then(|at| fields.get(at.checked_sub(1)?))
+                }
+                _ => None,
+            };
+            let missing = || mismatch(index.span, "this is neither the name nor the number of a field".to_owned());
+            field.map(|field| field.data_type.kind.clone().nullable()).ok_or_else(missing)
+        }
+        Kind::Array(_) | Kind::Map(..) | Kind::Multiset(_) => {
             Err(mismatch(index.span, format!("{} cannot be indexed by {}", container.kind(), index.kind())))
         }
-        Kind::Unknown | Kind::Row(_) | Kind::Multiset(_) => Ok(Kind::Unknown.nullable()),
+        Kind::Unknown | Kind::Row(_) => Ok(Kind::Unknown.nullable()),
         other => {
             Err(mismatch(container.span, format!("{other} has no elements")).hint("only an ARRAY or a MAP takes […]"))
         }

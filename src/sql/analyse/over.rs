@@ -2,6 +2,7 @@
 
 use super::Analyser;
 use super::expr::Place;
+use super::literals::is_too_wide_to_compute_with;
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::sql::Finding;
@@ -52,10 +53,7 @@ impl<'a> Analyser<'a> {
         place.allows_over = true;
         if let (AggregateFunction::Lag, [value, _, default]) = (&bound.function, bound.args.as_slice()) {
             data_type.nullable = value.data_type.nullable || default.data_type.nullable;
-            if *default.kind() == Kind::Int
-                && (value.kind().family() == Family::String
-                    || matches!(value.kind(), Kind::BigInt | Kind::Double | Kind::Decimal(..)))
-            {
+            if !are_stored_alike(value.kind(), default.kind()) {
                 self.error_with_hint(
                     Rule::FunctionArguments,
                     default.span,
@@ -106,9 +104,16 @@ impl<'a> Analyser<'a> {
             (Bound::CurrentRow | Bound::Following, _) => None,
         };
         let ends_at_current_row = matches!((&frame.start, &frame.end), (Bound::Preceding(_), Bound::CurrentRow));
+        let is_count = |rows: &Scalar| rows.as_number().is_some_and(|rows| rows >= 0.0 && rows.fract() == 0.0);
         match preceding.as_ref().map(Scalar::kind) {
             Some(kind) if frame.rows && !kind.is_of(Families::NUMBER) => {
                 refuse("ROWS counts rows, not time", "write RANGE with an interval")
+            }
+            Some(kind) if frame.rows && kind.is_known() && !preceding.as_ref().is_some_and(is_count) => {
+                refuse("ROWS takes only a whole number from 0", "write it out, as in ROWS 10 PRECEDING")
+            }
+            Some(_) if preceding.as_ref().is_some_and(is_too_wide_to_compute_with) => {
+                refuse("here, an interval has at most 3 digits", "use a larger unit")
             }
             Some(kind) if !frame.rows && !matches!(kind, Kind::DayInterval | Kind::MonthInterval | Kind::Unknown) => {
                 refuse("RANGE needs an interval", "write ROWS with a number")
@@ -139,5 +144,15 @@ impl<'a> Analyser<'a> {
             node = Node::new(span, Op::Over(Over { input: node, calls, window, ranks: None }));
         }
         node
+    }
+}
+
+/// Flink does not convert the default of LAG, so both must have one class in Java.
+fn are_stored_alike(value: &Kind, default: &Kind) -> bool {
+    match (value.family(), default.family()) {
+        (Family::Untyped, _) | (_, Family::Untyped) => true,
+        (Family::Number, Family::Number) => std::mem::discriminant(value) == std::mem::discriminant(default),
+        (Family::Timestamp | Family::TimestampLtz, Family::Timestamp | Family::TimestampLtz) => true,
+        (value, default) => value == default,
     }
 }

@@ -110,6 +110,14 @@ impl<'a> Analyser<'a> {
             break;
         }
 
+        for part in measures.iter().flat_map(|(_, value)| value.walk()) {
+            if let Some(("MATCH_ROWTIME", [time])) = part.as_function()
+                && time.as_column().is_none()
+                && time.kind().is_known()
+            {
+                self.error(Rule::FunctionArguments, time.span, "MATCH_ROWTIME takes only the column of the ORDER BY");
+            }
+        }
         for part in rules.iter().flat_map(Scalar::walk).filter(|part| part.is(Operation::MatchScope)).take(1) {
             self.error_with_hint(
                 Rule::NotInStreaming,

@@ -22,6 +22,8 @@ pub struct Scope<'a> {
     by_name: HashMap<Rc<str>, Vec<(usize, usize)>>,
     /// The columns of USING and NATURAL joins, which `*` gives once and first.
     pub merged: Vec<(Rc<str>, Scalar)>,
+    /// Whether their bare names stand for them. That holds only if the last join has USING.
+    pub merged_have_names: bool,
     /// How many relations, from the first, an outer join has already made nullable.
     padded: usize,
 }
@@ -55,6 +57,14 @@ impl<'a> Scope<'a> {
         }
         let message = format!("two tables in this FROM are called `{}`", alias.text);
         Err(Finding::new(Rule::DuplicateName, alias.span, message).hint("give each an alias of its own"))
+    }
+
+    pub fn relations(&self) -> &[Relation] {
+        &self.relations
+    }
+
+    pub fn is_merged(&self, name: &str) -> bool {
+        self.merged_have_names && self.merged.iter().any(|(merged, _)| **merged == *name)
     }
 
     pub fn relation_count(&self) -> usize {
@@ -120,7 +130,10 @@ impl<'a> Scope<'a> {
     }
 
     fn find(&self, name: &Name, relations: std::ops::Range<usize>, span: Span) -> Result<Option<Scalar>, Finding> {
-        if let Some((_, value)) = self.merged.iter().find(|(merged, _)| relations.len() > 1 && **merged == name.text) {
+        if self.merged_have_names
+            && relations.len() > 1
+            && let Some((_, value)) = self.merged.iter().find(|(merged, _)| **merged == name.text)
+        {
             return Ok(Some(value.clone()));
         }
         let mut found: Vec<Scalar> =

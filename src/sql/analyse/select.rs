@@ -6,7 +6,8 @@ use std::rc::Rc;
 use super::expr::{Clause, Place};
 use super::from::name_of;
 use super::grouping::{Grouping, window_property};
-use super::scope::{self, Scope};
+use super::hints::lifetime;
+use super::scope::{self, Relation, Scope};
 use super::{Analyser, operators};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
@@ -16,35 +17,10 @@ use crate::sql::ast::{self, ExprKind, Item, Name, Select};
 use crate::sql::limits::{self, Limit};
 use crate::sql::logical::{ALL_COLUMNS, Aggregate, AggregateCall, Column, Lifetime, Node, Op, SortKey, Updates};
 use crate::sql::scalar::Scalar;
-use crate::sql::tables::connector::is_positive_duration;
 use crate::sql::types::Kind;
 
 /// A value in the select list, with its name.
 type Selected = (Rc<str>, Scalar);
-
-const HINTS: [&str; 10] = [
-    "STATE_TTL",
-    "BROADCAST",
-    "SHUFFLE_HASH",
-    "SHUFFLE_MERGE",
-    "NEST_LOOP",
-    "LOOKUP",
-    "OPTIONS",
-    "ALIAS",
-    "QUERY_HINT_ALIAS",
-    "JSON_AGGREGATE_WRAPPED",
-];
-
-/// What a `STATE_TTL` hint says of the state of `table`.
-pub fn lifetime(select: &Select, table: Option<&Name>) -> Lifetime {
-    let mut hinted = select.hints.iter().filter(|hint| hint.name == "STATE_TTL").flat_map(|hint| &hint.options);
-    let of_table = hinted.find(|hint| table.is_some_and(|table| table.text == hint.key.text));
-    match of_table.and_then(|hint| is_positive_duration(&hint.value.text)) {
-        Some(true) => Lifetime::Limited,
-        Some(false) => Lifetime::Unlimited,
-        None => Lifetime::OfPlatform,
-    }
-}
 
 impl<'a> Analyser<'a> {
     /// `order` may name the select list's columns, or the input's.
@@ -62,7 +38,13 @@ impl<'a> Analyser<'a> {
         let is_grouped = !grouping.keys.is_empty()
             && grouping.sets.as_ref().is_none_or(|sets| sets.iter().all(|set| !set.is_empty()))
             || grouping.window.is_some();
-        let mut place = Place { allows_over: true, is_grouped, named_windows: &select.windows, ..Place::new(&scope) };
+        let mut place = Place {
+            allows_over: true,
+            has_group_by: !select.group_by.is_empty(),
+            is_grouped,
+            named_windows: &select.windows,
+            ..Place::new(&scope)
+        };
         let mut values = self.items(&select.items, &mut place);
         let selected = values.len();
         let lineages = self.recorder.as_ref().map(|recorder| recorder.lineages_of(&select.items, by_name(&values)));
@@ -167,6 +149,9 @@ impl<'a> Analyser<'a> {
                     if *value.kind() == Kind::Null {
                         value = self.or_unknown(Err(operators::bare_null(value.span)));
                     }
+                    if alias.is_some() {
+                        self.refuse_renamed_join_column(expr, place.scope);
+                    }
                     let name: Rc<str> = match alias.as_ref().or(own_name(expr)) {
                         Some(name) => name.text.as_str().into(),
                         None => format!("EXPR${}", values.len()).into(),
@@ -194,7 +179,34 @@ impl<'a> Analyser<'a> {
         values
     }
 
+    /// Flink merges the two columns of USING wherever they are selected, except directly before an alias.
+    fn refuse_renamed_join_column(&mut self, expr: &ast::Expr, scope: &Scope) {
+        if let ExprKind::Column(path) = &expr.kind
+            && let [name] = path.as_slice()
+            && scope.is_merged(&name.text)
+        {
+            let message = format!("with an alias, `{}` is ambiguous in spite of USING", name.text);
+            self.error_with_hint(Rule::AmbiguousColumn, name.span, message, "put its table's name before it");
+        }
+    }
+
+    /// Flink writes `*` out as names, and then cannot tell two columns of one name apart.
+    fn refuse_twins_under_star(&mut self, qualifier: &[Name], span: Span, scope: &Scope) {
+        let is_covered = |relation: &&Relation| match (qualifier.last(), &relation.alias) {
+            (None, _) => true,
+            (Some(wanted), alias) => alias.as_ref().is_some_and(|alias| alias.text == wanted.text),
+        };
+        for relation in scope.relations().iter().filter(is_covered) {
+            let named = relation.columns.iter().filter(|column| !column.name.is_empty() && !column.stands_for_all());
+            if let Some(twin) = itertools::Itertools::duplicates_by(named, |column| &column.name).next() {
+                let message = format!("this `*` covers two columns called `{}`", twin.name);
+                return self.error_with_hint(Rule::AmbiguousColumn, span, message, "give one an alias in the subquery");
+            }
+        }
+    }
+
     fn star(&mut self, qualifier: &[Name], span: Span, scope: &Scope) -> Vec<Selected> {
+        self.refuse_twins_under_star(qualifier, span, scope);
         let value = |column: &Column| (Rc::clone(&column.name), column.at(span));
         let Some(last) = qualifier.last() else {
             let others = scope.columns().filter(|column| scope.merged.iter().all(|(name, _)| *name != column.name));
@@ -227,7 +239,15 @@ impl<'a> Analyser<'a> {
         let selected = match &key.expr.kind {
             ExprKind::Column(path) if path.len() == 1 => values.iter().position(|(name, _)| **name == path[0].text),
             ExprKind::Literal(ast::Literal::Number(ordinal)) => {
-                ordinal.parse::<usize>().ok().and_then(|ordinal| ordinal.checked_sub(1)).filter(|at| *at < values.len())
+                let at = ordinal.parse::<usize>().ok().and_then(|ordinal| ordinal.checked_sub(1));
+                let at = at.filter(|at| *at < values.len());
+                if at.is_none()
+                    && ordinal.parse::<i64>().is_ok()
+                    && values.iter().all(|(name, _)| &**name != ALL_COLUMNS)
+                {
+                    self.error(Rule::UnknownColumn, key.expr.span, format!("the select list has no column {ordinal}"));
+                }
+                at
             }
             _ => None,
         };
@@ -247,40 +267,6 @@ impl<'a> Analyser<'a> {
         }
         values.push(("".into(), value));
         values.len() - 1
-    }
-
-    fn check_hints(&mut self, select: &Select, scope: &Scope) {
-        for hint in &select.hints {
-            if !HINTS.contains(&hint.name.as_str()) {
-                self.report(
-                    Finding::new(Rule::InvalidOption, select.span, format!("Flink has no hint `{}`", hint.name))
-                        .maybe_hint(suggest(&hint.name, HINTS[..6].iter().copied())),
-                );
-            }
-            if hint.name != "STATE_TTL" {
-                continue;
-            }
-            for lifetime in &hint.options {
-                let (table, duration) = (&lifetime.key, &lifetime.value);
-                if is_positive_duration(&duration.text).is_none() {
-                    self.error_with_hint(
-                        Rule::InvalidOption,
-                        duration.span,
-                        format!("'{}' is no duration", duration.text),
-                        "write it as in '1d' or '90min'",
-                    );
-                } else if scope.relation(&table.text).is_none()
-                    && select.from.as_ref().is_some_and(|from| !from.joins.is_empty() || !select.group_by.is_empty())
-                {
-                    let finding = Finding::new(
-                        Rule::UnknownTable,
-                        table.span,
-                        format!("nothing in this FROM is called `{}`", table.text),
-                    );
-                    self.report(finding.maybe_hint(suggest(&table.text, scope.aliases())));
-                }
-            }
-        }
     }
 }
 

@@ -287,11 +287,9 @@ fn reads_a_table(node: &Node) -> bool {
 /// Adds the columns that stand for subqueries which are no plain join.
 pub fn attach(input: Node, subqueries: Vec<Subquery>) -> Node {
     let Some(first) = subqueries.first() else { return input };
-    let updates = if subqueries.iter().any(|subquery| reads_a_table(&subquery.node)) {
-        Updates::Always
-    } else {
-        Updates::Unknown
-    };
+    let is_joined =
+        |subquery: &Subquery| matches!(subquery.usage, Usage::Value | Usage::In(_)) || reads_a_table(&subquery.node);
+    let updates = if subqueries.iter().any(is_joined) { Updates::Always } else { Updates::Unknown };
     let (span, mut columns, mut inputs) = (first.node.span, input.columns(), vec![input]);
     for Subquery { column, node, .. } in subqueries.into_iter().sorted_by_key(|subquery| subquery.column.id) {
         columns.push(column);

@@ -80,8 +80,13 @@ impl<'a> Analyser<'a> {
             partition: self.exprs(partition, &mut place),
             ..self.window(kind, &call.name, &values, WindowSyntax::TableFunction)?
         };
-        let time =
-            if window.time.kind().is_of(Families::ANY_TIMESTAMP) { window.time.kind().clone() } else { Kind::Unknown };
+        let mut time = window.time.kind().clone();
+        if !time.is_of(Families::ANY_TIMESTAMP) {
+            let message = format!("a window needs a time attribute, and this is {time}");
+            let hint = "add a computed column such as `ts AS TO_TIMESTAMP_LTZ(millis, 3)`, with a watermark";
+            self.error_with_hint(Rule::TimeAttribute, window.time.span, message, hint);
+            time = Kind::Unknown;
+        }
         let bounds = [("window_start", Kind::Timestamp(3)), ("window_end", Kind::Timestamp(3)), ("window_time", time)]
             .map(|(name, kind)| self.column(name, kind.not_null()));
         columns.extend(bounds.iter().cloned());

@@ -55,7 +55,8 @@ impl Dialect for FlinkDialect {
         if infix::sees_time_difference(parser) {
             Some(infix::time_difference(&self.notes, parser, left))
         } else {
-            infix::between_with_symmetry(self, parser, left).transpose()
+            let with_list = infix::comparison_with_list(parser, left).transpose();
+            with_list.or_else(|| infix::between_with_symmetry(self, parser, left).transpose())
         }
     }
 

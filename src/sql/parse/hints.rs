@@ -12,7 +12,9 @@ pub fn hints(mut tokens: &[TokenWithSpan]) -> Vec<Hint> {
     while let [first, rest @ ..] = tokens {
         let length = closing_paren(rest, 0).map_or(0, |close| close + 1);
         if let Some(name) = bare_word(first) {
-            hints.push(Hint { name: name.to_ascii_uppercase(), options: option_pairs(&rest[..length]) });
+            let options = option_pairs(&rest[..length]);
+            let tables = if options.is_empty() { rest[..length].iter().filter_map(text).collect() } else { Vec::new() };
+            hints.push(Hint { name: name.to_ascii_uppercase(), options, tables });
         }
         tokens = &rest[length..];
     }
@@ -26,11 +28,14 @@ pub fn missing_comma(tokens: &[TokenWithSpan]) -> Option<Span> {
 }
 
 pub fn option_pairs(tokens: &[TokenWithSpan]) -> Vec<TableOption> {
-    let text = |token: &TokenWithSpan| match &token.token {
+    let pairs = tokens.windows(3).filter(|window| window[1].token == Token::Eq);
+    pairs.filter_map(|pair| Some(TableOption { key: text(&pair[0])?, value: text(&pair[2])? })).collect()
+}
+
+fn text(token: &TokenWithSpan) -> Option<Name> {
+    match &token.token {
         Token::SingleQuotedString(text) => Some(Name { text: text.clone(), span: span_of(token) }),
         Token::Word(word) => Some(Name { text: word.value.clone(), span: span_of(token) }),
         _ => None,
-    };
-    let pairs = tokens.windows(3).filter(|window| window[1].token == Token::Eq);
-    pairs.filter_map(|pair| Some(TableOption { key: text(&pair[0])?, value: text(&pair[2])? })).collect()
+    }
 }

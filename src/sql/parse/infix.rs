@@ -8,6 +8,7 @@ use sqlparser::tokenizer::Token;
 use super::data_type::interval_unit;
 use super::notes::Notes;
 use super::prefix::call;
+use super::tokens::is_any_word;
 use super::words::{Parsed, Words};
 use crate::sql::ast::ExprKind;
 use crate::sql::operation::Operation;
@@ -49,4 +50,35 @@ pub fn between_with_symmetry(dialect: &dyn Dialect, parser: &mut Parser, operand
     parser.require("AND")?;
     let test = call(operation.spelling(), span, vec![operand.clone(), low, parser.parse_subexpr(precedence)?]);
     Ok(Some(if is_negated { call(Operation::Not.spelling(), span, vec![test]) } else { test }))
+}
+
+/// `None` unless a comparison with a list comes next, as in `= ANY (1, 2)`. The list becomes a tuple.
+pub fn comparison_with_list(parser: &mut Parser, operand: &Expr) -> Parsed<Option<Expr>> {
+    let compare_op = match parser.peek_token_ref().token {
+        Token::Eq => sp::BinaryOperator::Eq,
+        Token::Neq => sp::BinaryOperator::NotEq,
+        Token::Lt => sp::BinaryOperator::Lt,
+        Token::LtEq => sp::BinaryOperator::LtEq,
+        Token::Gt => sp::BinaryOperator::Gt,
+        Token::GtEq => sp::BinaryOperator::GtEq,
+        _ => return Ok(None),
+    };
+    if !is_any_word(parser.peek_nth_token_ref(1), &["ANY", "SOME", "ALL"])
+        || parser.peek_nth_token_ref(2).token != Token::LParen
+    {
+        return Ok(None);
+    }
+    let first_inside = (3..).map(|ahead| parser.peek_nth_token_ref(ahead)).find(|token| token.token != Token::LParen);
+    if first_inside.is_some_and(|token| is_any_word(token, &["SELECT", "WITH", "VALUES", "TABLE"])) {
+        return Ok(None);
+    }
+    parser.advance_token();
+    let is_all = parser.eat_one_of(&["ANY", "SOME", "ALL"]) == Some("ALL");
+    let left = Box::new(operand.clone());
+    let right = Box::new(Expr::Tuple(parser.in_parens(|parser| parser.list(Parser::parse_expr))?));
+    Ok(Some(if is_all {
+        Expr::AllOp { left, compare_op, right }
+    } else {
+        Expr::AnyOp { left, compare_op, right, is_some: true }
+    }))
 }

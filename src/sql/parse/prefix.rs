@@ -9,22 +9,21 @@ use sqlparser::tokenizer::Token;
 
 use super::data_type::{interval_unit, parse_data_type};
 use super::notes::Notes;
-use super::tokens::{is_any_word, is_word, their_span};
+use super::tokens::{is_any_word, is_word, span_of, their_span};
 use super::words::{Parsed, Words, not_flink};
+use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
+use crate::sql::Finding;
 use crate::sql::ast::{self, ExprKind, Interval, IntervalUnit, Literal};
 use crate::sql::operation::Operation;
 
 /// Functions that are called without brackets, and cannot be called with them.
 const CLOCK_FUNCTIONS: [&str; 5] = ["CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP"];
-/// Functions that can be called without brackets.
-const SESSION_FUNCTIONS: [&str; 4] = ["CURRENT_CATALOG", "CURRENT_USER", "SESSION_USER", "SYSTEM_USER"];
 const JSON_CLAUSES: &[&str] = &[
     "NULL ON NULL",
     "ABSENT ON NULL",
     "ON EMPTY",
     "ON ERROR",
-    "FORMAT JSON",
     "EMPTY ARRAY",
     "EMPTY OBJECT",
     "WITHOUT ARRAY WRAPPER",
@@ -47,6 +46,11 @@ pub fn parse(dialect: &dyn Dialect, notes: &Notes, parser: &mut Parser) -> Parse
         let escaped = prefix.jdbc_escape(parser)?;
         parser.expect_token(&Token::RBrace)?;
         return Ok(Some(escaped));
+    }
+    if let Token::UnicodeStringLiteral(text) = parser.peek_token().token
+        && is_word(parser.peek_nth_token_ref(1), "UESCAPE")
+    {
+        return prefix.text_with_own_escape(&text, parser).map(Some);
     }
     let Some(word) = parser.upcoming_word() else { return Ok(None) };
     let after = parser.peek_nth_token(1).token;
@@ -93,9 +97,7 @@ pub fn parse(dialect: &dyn Dialect, notes: &Notes, parser: &mut Parser) -> Parse
             parser.advance_token();
             notes.leaf(start, ExprKind::Literal(Literal::Null))
         }
-        (name, after)
-            if after != Token::LParen && (CLOCK_FUNCTIONS.contains(&name) || SESSION_FUNCTIONS.contains(&name)) =>
-        {
+        (name, _) if CLOCK_FUNCTIONS.contains(&name) => {
             parser.advance_token();
             call(name, start, Vec::new())
         }
@@ -143,6 +145,17 @@ impl Prefix<'_> {
         parser.advance_token();
         parser.advance_token();
         self.notes.leaf(parser.span_since(self.start), ExprKind::Literal(literal))
+    }
+
+    /// As in `U&'caf#00e9' UESCAPE '#'`.
+    fn text_with_own_escape(self, written: &str, parser: &mut Parser) -> Parsed<Expr> {
+        parser.advance_token();
+        parser.advance_token();
+        let mark = parser.string("an escape character")?;
+        match unescaped(written, &mark.text) {
+            Some(text) => Ok(self.notes.leaf(parser.span_since(self.start), ExprKind::Literal(Literal::String(text)))),
+            None => not_flink("such escape; write one character before four hexadecimal digits", mark.span),
+        }
     }
 
     /// What stands in `{fn UCASE(name)}` or `{d '2024-01-31'}`.
@@ -248,7 +261,13 @@ impl Prefix<'_> {
     fn cast_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
         let value = parser.parse_expr()?;
         parser.require("AS")?;
-        Ok(vec![value, self.data_type(parser)?])
+        let target = self.data_type(parser)?;
+        if is_word(parser.get_current_token(), "NULL") {
+            let span = span_of(parser.get_current_token());
+            let finding = Finding::new(Rule::Syntax, span, "a cast cannot say NULL or NOT NULL");
+            self.notes.report(finding.hint("leave it out; COALESCE with a literal gives a value that is never NULL"));
+        }
+        Ok(vec![value, target])
     }
 
     fn unit_first_arguments(self, parser: &mut Parser) -> Parsed<Vec<Expr>> {
@@ -351,6 +370,26 @@ impl Prefix<'_> {
         let data_type = parse_data_type(self.notes, parser)?;
         Ok(self.notes.leaf(parser.span_since(start), ExprKind::Type(data_type)))
     }
+}
+
+fn unescaped(written: &str, mark: &str) -> Option<String> {
+    if mark.chars().count() != 1 {
+        return None;
+    }
+    let (mut units, mut rest) = (Vec::new(), written);
+    while let Some((plain, escaped)) = rest.split_once(mark) {
+        units.extend(plain.encode_utf16());
+        if let Some(after) = escaped.strip_prefix(mark) {
+            units.extend(mark.encode_utf16());
+            rest = after;
+        } else {
+            let (digits, after) = escaped.split_at_checked(4)?;
+            units.push(u16::from_str_radix(digits, 16).ok()?);
+            rest = after;
+        }
+    }
+    units.extend(rest.encode_utf16());
+    Some(String::from_utf16_lossy(&units))
 }
 
 /// The `FILTER (WHERE …)` and `OVER …` that can follow an aggregate.

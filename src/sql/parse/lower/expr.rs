@@ -4,7 +4,9 @@ use sqlparser::ast::{self as sp, BinaryOperator, Spanned, UnaryOperator};
 use sqlparser::parser::ParserError;
 
 use super::{LONGEST_CHAIN, Lowering};
+use crate::base::diagnostic::Rule;
 use crate::base::source::{MAX_NESTING, Span};
+use crate::sql::Finding;
 use crate::sql::ast::{Bound, Call, Expr, ExprKind, Frame, Literal, Name, Window};
 use crate::sql::operation::Operation;
 use crate::sql::parse::tokens::our_span;
@@ -105,14 +107,19 @@ impl Lowering<'_> {
         quantifier: &str,
         right: sp::Expr,
     ) -> Parsed<Expr> {
-        let (left, right) = (self.expr(left)?, self.expr(right)?);
-        let test = if matches!(right.kind, ExprKind::Subquery(_)) { Operation::InQuery } else { Operation::In };
+        let mut args = vec![self.expr(left)?];
+        match right {
+            sp::Expr::Tuple(list) => args.extend(self.exprs(list)?),
+            query => args.push(self.expr(query)?),
+        }
+        let is_query = matches!(args.as_slice(), [_, Expr { kind: ExprKind::Subquery(_), .. }]);
+        let test = if is_query { Operation::InQuery } else { Operation::In };
         Ok(match (comparison, quantifier) {
-            (BinaryOperator::Eq, "SOME") => operator(test, vec![left, right]),
-            (BinaryOperator::NotEq, "ALL") => operator(Operation::Not, vec![operator(test, vec![left, right])]),
+            (BinaryOperator::Eq, "SOME") => operator(test, args),
+            (BinaryOperator::NotEq, "ALL") => operator(Operation::Not, vec![operator(test, args)]),
             _ => {
-                let words = keyword(format!("{comparison} {quantifier}"), left.span);
-                operator(Operation::SomeQuery, vec![left, words, right])
+                args.insert(1, keyword(format!("{comparison} {quantifier}"), args[0].span));
+                operator(Operation::SomeQuery, args)
             }
         })
     }
@@ -234,10 +241,14 @@ impl Lowering<'_> {
                 sp::FunctionArgumentClause::IgnoreOrRespectNulls(treatment) if call.name.text == "ARRAY_AGG" => {
                     null_treatments.push(treatment)
                 }
+                sp::FunctionArgumentClause::OrderBy(_) if call.name.text == "ARRAY_AGG" => {
+                    let finding = Finding::new(Rule::DoubtfulQuery, span, "Flink ignores an ORDER BY inside ARRAY_AGG");
+                    self.notes.report(finding.hint("put ARRAY_SORT around the call"));
+                }
                 other => return not_flink(&format!("`{other}` inside a call"), span),
             }
         }
-        if !null_treatments.is_empty() && call.name.text.ends_with("_VALUE") {
+        if !null_treatments.is_empty() && !matches!(call.name.text.as_str(), "ARRAY_AGG" | "LAG" | "LEAD") {
             return not_flink("IGNORE NULLS or RESPECT NULLS for this function", span);
         }
         if null_treatments.contains(&sp::NullTreatment::IgnoreNulls) {

@@ -81,7 +81,8 @@ impl Lowering<'_> {
             let operator = match op {
                 sp::SetOperator::Union => SetOperator::Union,
                 sp::SetOperator::Intersect => SetOperator::Intersect,
-                sp::SetOperator::Except | sp::SetOperator::Minus => SetOperator::Except,
+                sp::SetOperator::Except => SetOperator::Except,
+                sp::SetOperator::Minus => return not_flink("MINUS; write EXCEPT", our_span(right.span())),
             };
             steps.push((operator, set_quantifier == sp::SetQuantifier::All, right));
             chain = *left;
