@@ -9,7 +9,7 @@ use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
 use crate::sql::family::Family;
 use crate::sql::logical::{Column, Match};
-use crate::sql::scalar::Scalar;
+use crate::sql::scalar::{Callee, Scalar};
 
 impl Builder {
     pub(super) fn pattern(&mut self, pattern: &Match, span: Span) -> Stream {
@@ -66,6 +66,10 @@ impl Builder {
                 _ => None,
             })
         {
+            let time = match (time.callee(), time.args()) {
+                (Some(Callee::PatternVariable(_)), [column]) => column,
+                _ => time,
+            };
             self.require_time(mark(&at_positions(time, &columns), &input.row), time.span, "MATCH_ROWTIME");
         }
 
