@@ -90,7 +90,7 @@ impl Builder {
             }
         }
         if let Some(version) = &version {
-            self.check_temporal(join, version, &condition, span);
+            self.check_temporal(version, &condition, span);
             if condition.equalities.iter().any(|[left, _]| streams[LEFT].is_fixed(left)) {
                 // A filter above on the other side's key may then be found never to hold.
                 self.beyond(span, "a temporal join on a key that a filter has fixed");
@@ -353,16 +353,9 @@ impl Builder {
     }
 
     /// `version` is the right side's time, then its key.
-    fn check_temporal(&mut self, join: &Join, version: &[ColumnId], condition: &Condition, span: Span) {
+    fn check_temporal(&mut self, version: &[ColumnId], condition: &Condition, span: Span) {
         let joined: HashSet<ColumnId> = condition.equalities.iter().flat_map(|[_, right]| right.columns()).collect();
-        if !matches!(join.kind, JoinKind::Inner | JoinKind::Left) {
-            self.report(
-                Rule::NotInStreaming,
-                span,
-                "a temporal join is an inner or a left join",
-                "write JOIN or LEFT JOIN",
-            );
-        } else if !version.iter().skip(1).all(|id| joined.contains(id)) {
+        if !version.iter().skip(1).all(|id| joined.contains(id)) {
             self.report(
                 Rule::PrimaryKey,
                 span,
