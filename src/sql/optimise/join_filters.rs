@@ -57,6 +57,13 @@ impl Optimiser<'_> {
         join.conjuncts = own;
         below
     }
+
+    /// The kind that `join` gets below a filter.
+    pub(super) fn kind_below(&mut self, join: &Join, conjuncts: &[Scalar]) -> JoinKind {
+        let of_right = self.columns_of(&join.sides[RIGHT]).iter().map(|column| column.id).collect();
+        let plain_tests = without_range_tests(&conditions(conjuncts).unwrap_or_default());
+        without_needless_padding(join.kind, &plain_tests, &of_right)
+    }
 }
 
 /// The one side of a join that `value` is about: [`LEFT`] or [`RIGHT`].

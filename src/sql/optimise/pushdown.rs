@@ -25,8 +25,12 @@ impl Optimiser<'_> {
         let as_padded = padded_kind.filter(|_| !above.is_empty()).map(|kind| (kind, self.columns_of(node)));
         match &mut *node.op {
             Op::Filter { input, conjuncts } => {
-                let own = conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts());
-                let all = own.chain(above).collect();
+                let mut all: Vec<Scalar> =
+                    conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()).collect();
+                if !above.is_empty() {
+                    self.drop_padding_for_nearest_filter(input, &all);
+                }
+                all.extend(above);
                 *node = input.take();
                 return self.push_down(node, all);
             }
@@ -58,6 +62,19 @@ impl Optimiser<'_> {
         self.project_for_join(node);
         *node = node.take().filter(above);
         if let Some((_, columns)) = lost_padding {
+            keep_types(node, columns);
+        }
+    }
+
+    /// That filter meets an outer join before those from further up have made a range test of it.
+    fn drop_padding_for_nearest_filter(&mut self, node: &mut Node, conjuncts: &[Scalar]) {
+        let Op::Join(join) = &*node.op else { return };
+        let kind = self.kind_below(join, conjuncts);
+        if kind != join.kind && join.as_of.is_none() {
+            let columns = self.columns_of(node);
+            if let Op::Join(join) = &mut *node.op {
+                join.kind = kind;
+            }
             keep_types(node, columns);
         }
     }

@@ -46,7 +46,12 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
     }
     let conjuncts = match &*node.op {
         Op::Project { items, .. } => return renamed(&tests, items),
-        Op::Aggregate(aggregate) => return renamed(&tests, &aggregate.keys),
+        Op::Aggregate(aggregate) => {
+            // Where Flink removes the aggregate, such a result is its operand.
+            let results = aggregate.calls.iter().filter(|(_, call)| call.gives_back_a_lone_operand());
+            let results = results.filter_map(|(column, call)| Some((column.clone(), call.args.first()?.clone())));
+            return renamed(&tests, &aggregate.keys.iter().cloned().chain(results).collect_vec());
+        }
         Op::Filter { conjuncts, .. } => conjuncts,
         Op::Join(join) => &join.conjuncts,
         _ => return tests,

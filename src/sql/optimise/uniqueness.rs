@@ -69,9 +69,14 @@ pub fn unique_keys(node: &Node, budget: &mut Budget) -> Vec<BTreeSet<ColumnId>> 
 fn renamed_keys(input: &Node, items: &[(Column, Scalar)], budget: &mut Budget) -> Vec<BTreeSet<ColumnId>> {
     budget.spend(items.len());
     let passed = |(column, value): &(Column, Scalar)| Some((passed_on(value)?, column.id));
-    let renamed: HashMap<ColumnId, ColumnId> = items.iter().rev().filter_map(passed).collect();
-    let keys = unique_keys(input, budget);
-    keys.iter().filter_map(|key| key.iter().map(|id| renamed.get(id).copied()).collect()).collect()
+    let copies: HashMap<ColumnId, Vec<ColumnId>> = items.iter().filter_map(passed).into_group_map();
+    let mut renamed = Vec::new();
+    for key in unique_keys(input, budget).iter().filter(|key| key.iter().all(|id| copies.contains_key(id))) {
+        let choices = key.iter().map(|id| copies[id].iter().copied()).multi_cartesian_product();
+        renamed.extend(choices.take(MAX_KEYS).map(BTreeSet::from_iter));
+    }
+    renamed.truncate(MAX_KEYS);
+    renamed
 }
 
 /// `TUMBLE_START(…)` and its kin are only names for a window's properties.

@@ -46,7 +46,7 @@ impl Builder {
         self.note_filtered_aggregate_below(&stream, span);
         self.note_constant_keys(&stream, aggregate, &calls, span);
         self.note_repeated_keys(&stream, aggregate, &calls, span);
-        self.note_calls_on_keys(aggregate, &calls, span);
+        self.note_calls_on_keys(&stream, aggregate, &calls, span);
         self.note_grouping_by_results_like_keys(&stream, aggregate, span);
         self.note_distinct_in_union(&stream, &calls, span);
         self.note_join_below(&stream, aggregate, &calls, span);

@@ -150,7 +150,7 @@ impl Builder {
 
     /// The rule that rewrites sums and averages also puts the key in the place of `MAX(key)` and its kin. Its plan wins
     /// if it is left with fewer calls.
-    pub(super) fn note_calls_on_keys(&mut self, aggregate: &Aggregate, calls: &Calls, span: Span) {
+    pub(super) fn note_calls_on_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
         let read = calls.read().into_iter().map(|(_, call)| call).unique().collect_vec();
         let (on_keys, others): (Vec<_>, Vec<_>) = read.iter().partition(|call| may_give_way_to_key(call, aggregate));
         let calls_left = number_of_rewritten_calls(&others);
@@ -159,7 +159,11 @@ impl Builder {
                 let parts = number_of_rewritten_calls(&[call]);
                 (&call.function, call.distinct, may_give_way_to_key(call, aggregate), parts)
             });
-            self.note_choice_on(span, Choice::CallOnKey, (shapes.collect_vec(), calls_left));
+            // It computes an average from the rows that come out, so how many those are decides too.
+            let has_average = others.iter().any(|call| call.function == AggregateFunction::Avg);
+            let keys = aggregate.keys.iter().map(|(_, key)| key);
+            let input = has_average.then(|| (self.footing(stream, keys), self.selectivity(&aggregate.input)));
+            self.note_choice_on(span, Choice::CallOnKey, (shapes.collect_vec(), calls_left, input));
         }
     }
 
@@ -236,7 +240,8 @@ impl Builder {
     pub(super) fn note_join_below(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
         use AggregateFunction::{Count, Max, Min, Sum};
         let [branch] = stream.0.as_slice() else { return };
-        let Operator { kind: Kind::Join, state: Some(State { stores, .. }), .. } = &self.operators[branch.from] else {
+        let Operator { kind: Kind::Join, state: Some(State { stores, .. }), inputs, .. } = &self.operators[branch.from]
+        else {
             return;
         };
         let is_inner = stores.iter().all(|store| !store.features.contains(&Feature::MatchCount));
@@ -248,14 +253,31 @@ impl Builder {
         let join_key = &self.join_keys[&branch.from];
         let is_joined_on =
             |key: &Scalar| branch.resolve(key).as_column().is_some_and(|position| join_key.contains(&position));
-        let is_worth_it =
-            join_key.is_empty() || calls.read().is_empty() || aggregate.keys.iter().any(|(_, key)| is_joined_on(key));
+        let has_unique_side = stores.iter().any(|store| store.features.contains(&Feature::SingleRowPerKey));
+        let has_filter = inputs.iter().any(|id| self.has_filter(*id));
+        let is_worth_it = has_unique_side && has_filter
+            || join_key.is_empty()
+            || calls.read().is_empty()
+            || aggregate.keys.iter().any(|(_, key)| is_joined_on(key));
         if is_inner && is_worth_it && calls.read().iter().all(|(_, call)| can_split(call)) {
             let keys = aggregate.keys.iter().map(|(_, key)| key);
             let operands = keys.chain(calls.written.iter().flat_map(|(_, call)| call.operands())).collect_vec();
             let footing = self.footing(stream, operands);
             let grounds = (footing, self.selectivity(&aggregate.input), aggregate.keys.len(), functions(calls));
             self.note_choice_on(span, Choice::AggregateBeforeJoin, grounds);
+        }
+    }
+
+    fn has_filter(&self, id: OperatorId) -> bool {
+        let Operator { kind, inputs, rows, .. } = &self.operators[id];
+        *kind == Kind::Calc && inputs.iter().all(|input| self.operators[*input].rows != *rows)
+    }
+
+    /// Flink may then keep a window's calls that nothing reads.
+    pub(super) fn note_unread_calls_above_guessed_filter(&mut self, stream: &Stream, calls: &Calls, span: Span) {
+        let has_guessed_filter = stream.0.iter().flat_map(|branch| &branch.filter).any(has_guessed_selectivity);
+        if has_guessed_filter && calls.read().len() < calls.written.len() {
+            self.note_choice_on(span, Choice::UnreadAggregate, functions(calls));
         }
     }
 

@@ -176,6 +176,12 @@ impl Builder {
             && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing)
         {
             self.note_choice(operator.span, Choice::EmptyInput);
+            // Flink may work out other keys for it, which depend on its settings.
+            self.note_choice_on(
+                operator.span,
+                Choice::EmptyInput,
+                operator.state.as_ref().map(|state| &state.settings),
+            );
         }
         self.budget.spend(operator.row.len());
         self.operators.push(operator);

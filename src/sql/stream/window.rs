@@ -218,6 +218,7 @@ impl Builder {
             )];
         }
         let id = self.emit(operator, (layout.identity(), meaning));
+        self.note_unread_calls_above_guessed_filter(stream, calls, span);
         self.keys_with_both_bounds.insert(id, key_with_both_bounds);
         if projection == Projection::Stays && !computes && !is_in_input_order {
             self.note_filter_on_keys(id, &stream.0[0], &own_keys, span);
