@@ -149,6 +149,8 @@ pub struct Aggregate {
     pub input: Node,
     pub keys: Vec<(Column, Scalar)>,
     pub calls: Vec<(Column, AggregateCall)>,
+    /// The arguments of COUNT that are never NULL. Their calls are `COUNT(*)`.
+    pub counted_as_rows: Vec<Scalar>,
     pub window: Option<GroupWindow>,
     /// Of ROLLUP, CUBE or GROUPING SETS, as places among the keys.
     pub grouping_sets: Option<Vec<BTreeSet<usize>>>,
@@ -406,7 +408,15 @@ impl Op {
 impl Aggregate {
     /// Keeps one of each combination of `keys`.
     pub fn distinct(input: Node, keys: Vec<(Column, Scalar)>) -> Self {
-        Self { input, keys, calls: Vec::new(), window: None, grouping_sets: None, lifetime: Lifetime::OfPlatform }
+        Self {
+            input,
+            keys,
+            calls: Vec::new(),
+            counted_as_rows: Vec::new(),
+            window: None,
+            grouping_sets: None,
+            lifetime: Lifetime::OfPlatform,
+        }
     }
 }
 

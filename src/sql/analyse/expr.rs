@@ -59,6 +59,7 @@ pub struct Place<'a, 's> {
     pub is_grouped: bool,
     pub named_windows: &'a [(Name, ast::Window)],
     pub aggregates: IndexMap<AggregateCall, Column>,
+    pub counted_as_rows: Vec<Scalar>,
     pub overs: Vec<OverCall>,
     pub subqueries: Vec<Subquery>,
 }
@@ -78,6 +79,7 @@ impl<'s> Place<'_, 's> {
             is_grouped: false,
             named_windows: &[],
             aggregates: IndexMap::new(),
+            counted_as_rows: Vec::new(),
             overs: Vec::new(),
             subqueries: Vec::new(),
         }
@@ -283,8 +285,9 @@ impl<'a> Analyser<'a> {
     /// The call with its arguments bound, and its type.
     pub(super) fn aggregate_call(&mut self, call: &'a Call, place: &mut Place<'a, '_>) -> (AggregateCall, DataType) {
         let (mut args, clauses) = self.arguments(call, place);
-        let filter =
-            call.filter.as_ref().map(|filter| Scalar::condition(Operation::IsTrue, self.condition(filter, place)));
+        let filter = call.filter.as_ref().map(|filter| {
+            Scalar::call(Operation::IsTrue, self.condition(filter, place), Kind::Boolean.not_null(), filter.span)
+        });
         let function = AggregateFunction::from(call.name.text.as_str());
         let data_type = signatures::AGGREGATE
             .get(call.name.text.as_str())
@@ -308,7 +311,7 @@ impl<'a> Analyser<'a> {
             self.error_with_hint(Rule::FunctionArguments, call.name.span, "COUNT needs an argument", "write COUNT(*)");
         }
         if function == AggregateFunction::Count && !distinct && call.over.is_none() {
-            args.retain(|arg| arg.data_type.nullable);
+            place.counted_as_rows.extend(args.extract_if(.., |arg| !arg.data_type.nullable));
         }
         if let (Some(condition), Some(_)) = (&call.filter, &call.over) {
             let hint = "put CASE WHEN … THEN … END inside the aggregate";

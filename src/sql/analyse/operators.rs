@@ -60,6 +60,7 @@ pub fn type_of(operation: Operation, args: &[Scalar], span: Span) -> Option<Type
         (O::Overlaps, _) => condition(args.iter().try_for_each(require_period)),
         // The members of a list are cast to the type on its left.
         (O::In, [a, b]) if a.kind().family() == Family::String => condition(compare(a, b, Kind::is_comparable_in_list)),
+        (O::In, [a, b]) if a.kind().family() == Family::TimestampLtz => condition(compare(a, b, Kind::equates_with)),
         (O::Equal | O::NotEqual | O::IsDistinctFrom | O::IsNotDistinctFrom | O::In, [a, b]) => {
             condition(compare(a, b, Kind::equates_with).and_then(|()| require_timestamp_text(a, b)))
         }
@@ -230,8 +231,12 @@ fn calculate(operator: Operation, a: &Scalar, b: &Scalar, span: Span) -> Result<
         return Err(mismatch(span, "this divides by zero".to_owned()).hint("correct the divisor"));
     }
     if let Some(interval) = [a, b].into_iter().find(|value| is_too_wide_to_compute_with(value)) {
-        return Err(Finding::new(Rule::InvalidLiteral, interval.span, "here, an interval has at most 3 digits")
-            .hint("use a larger unit, or multiply, as in 3600 * INTERVAL '1' SECOND"));
+        return Err(Finding::new(
+            Rule::InvalidLiteral,
+            interval.span,
+            "here, an interval has at most 3 digits, in its value and in its precision",
+        )
+        .hint("use a larger unit, or multiply, as in 3600 * INTERVAL '1' SECOND"));
     }
     arithmetic(operator, a.kind(), b.kind()).ok_or_else(|| {
         let hint = match (a.kind().family(), b.kind().family()) {
@@ -243,6 +248,7 @@ fn calculate(operator: Operation, a: &Scalar, b: &Scalar, span: Span) -> Result<
                 Family::Date | Family::Timestamp | Family::TimestampLtz,
                 Family::Date | Family::Timestamp | Family::TimestampLtz,
             ) => Some("write TIMESTAMPDIFF(SECOND, from, to)"),
+            (Family::Interval, Family::Interval) => Some("apply them to the time one after the other"),
             (Family::Interval, Family::Number) | (Family::Number, Family::Interval) => {
                 Some("an interval can only be multiplied, and by a whole number")
             }
@@ -297,7 +303,10 @@ fn element(container: &Scalar, index: &Scalar) -> Typed {
             let missing = || mismatch(index.span, "this is neither the name nor the number of a field".to_owned());
             field.map(|field| field.data_type.kind.clone().nullable()).ok_or_else(missing)
         }
-        Kind::Array(_) | Kind::Map(..) | Kind::Multiset(_) => {
+        Kind::Multiset(_) => {
+            Err(mismatch(index.span, "a MULTISET takes no […]".to_owned()).hint("read its elements with UNNEST"))
+        }
+        Kind::Array(_) | Kind::Map(..) => {
             Err(mismatch(index.span, format!("{} cannot be indexed by {}", container.kind(), index.kind())))
         }
         Kind::Unknown | Kind::Row(_) => Ok(Kind::Unknown.nullable()),

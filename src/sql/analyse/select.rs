@@ -57,7 +57,7 @@ impl<'a> Analyser<'a> {
             Some(having) => self.condition(having, &mut place),
             None => Vec::new(),
         };
-        let Place { aggregates, mut overs, subqueries, .. } = place;
+        let Place { aggregates, counted_as_rows, mut overs, subqueries, .. } = place;
 
         let only_table =
             select.from.as_ref().filter(|from| from.joins.is_empty()).and_then(|from| name_of(&from.first));
@@ -71,7 +71,11 @@ impl<'a> Analyser<'a> {
             let at = select.group_by.first().map_or(span, |key| key.span);
             node = Node::new(
                 at,
-                Op::Aggregate(Aggregate { lifetime, ..aggregate_of(node, grouping, aggregates, &values) }),
+                Op::Aggregate(Aggregate {
+                    lifetime,
+                    counted_as_rows,
+                    ..aggregate_of(node, grouping, aggregates, &values)
+                }),
             );
         } else if let Some(stray) =
             values.iter().flat_map(|(_, value)| value.walk()).find(|part| window_property(part).is_some())
@@ -286,6 +290,7 @@ fn aggregate_of(
         keys: grouping.keys.into_iter().map(|(value, column)| (named(column), value)).collect(),
         calls: calls.into_iter().map(|(call, column)| (named(column), call)).collect(),
         window: grouping.window.map(|(window, _)| window),
+        counted_as_rows: Vec::new(),
         grouping_sets: grouping.sets,
         lifetime: Lifetime::OfPlatform,
     }

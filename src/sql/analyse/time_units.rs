@@ -34,12 +34,14 @@ pub fn check(name: &Name, written: Option<&str>, args: &[Scalar]) -> Result<(), 
     if !takes_unit(function, unit) {
         let hint = match (function, unit) {
             ("TIMESTAMPADD", "MILLISECOND") => "add a multiple of INTERVAL '0.001' SECOND",
-            _ => "use a unit such as DAY, HOUR or SECOND",
+            ("EXTRACT", "DAYOFWEEK" | "DAYOFYEAR") => "write DOW for the day of the week, or DOY for that of the year",
+            _ => "use a unit such as DAY, HOUR or SECOND, in the singular",
         };
         return refuse(format!("`{unit}` is no unit of time for {function}")).map_err(|finding| finding.hint(hint));
     }
     match args.iter().map(Scalar::kind).find(|kind| !applies_to(function, unit, kind)) {
-        Some(kind) => refuse(format!("{function} cannot apply {unit} to {kind}")),
+        Some(kind) => refuse(format!("{function} cannot apply {unit} to {kind}"))
+            .map_err(|finding| finding.hint("CAST it to a TIMESTAMP")),
         None => Ok(()),
     }
 }

@@ -8,12 +8,12 @@ use crate::sql::types::Kind;
 
 /// `value` is a column of `query`, and goes into a column of type `wanted`.
 pub fn check(query: &Node, value: &Scalar, wanted: &Kind) -> Option<Finding> {
-    // Any cast on the way avoids the fault.
+    // A cast to another type avoids the fault.
     let is_hit = value.kind() == wanted && is_required_element(query, value.as_column()?);
     is_hit.then(|| {
         let message = "Flink 1.20 cannot plan a LEFT JOIN UNNEST that passes on NOT NULL elements";
         Finding::new(Rule::NotInStreaming, value.span, message)
-            .hint("cast the array to one whose elements may be NULL, or write CROSS JOIN UNNEST")
+            .hint("let the elements be NULL, as in UNNEST(CAST(tags AS ARRAY<STRING>)), or write CROSS JOIN UNNEST")
     })
 }
 
@@ -22,7 +22,7 @@ fn is_required_element(mut node: &Node, mut id: ColumnId) -> bool {
         match &*node.op {
             Op::Project { input, items } => {
                 let item = items.iter().find(|(column, _)| column.id == id);
-                let Some(below) = item.and_then(|(_, value)| value.as_column()) else { return false };
+                let Some(below) = item.and_then(|(_, value)| passed_on(value)) else { return false };
                 (node, id) = (input, below);
             }
             Op::Filter { input, .. } => node = input,
@@ -35,4 +35,10 @@ fn is_required_element(mut node: &Node, mut id: ColumnId) -> bool {
             _ => return false,
         }
     }
+}
+
+/// Flink drops a cast that changes nothing.
+fn passed_on(value: &Scalar) -> Option<ColumnId> {
+    let operand = value.without_casts();
+    operand.as_column().filter(|_| operand.kind() == value.kind())
 }

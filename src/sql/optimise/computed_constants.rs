@@ -86,9 +86,10 @@ impl Search {
     }
 
     fn note_use(&mut self, value: &Scalar) {
+        let usage = value.without_columns();
         for operand in value.columns().unique() {
             if let Origin { column, computation: Some(computation) } = self.origin_of(operand) {
-                self.uses.push((value.span, column, Fingerprint::of((computation, value.without_columns()))));
+                self.uses.push((value.span, column, Fingerprint::of((computation, usage))));
             }
         }
     }

@@ -13,7 +13,6 @@ use crate::sql::family::Families;
 use crate::sql::logical::{Aggregate, Column, Join, LEFT, Node, Op, RIGHT};
 use crate::sql::operation::Operation;
 use crate::sql::scalar::{ColumnId, Scalar};
-use crate::sql::types::Kind;
 
 /// Each value once, with the column that it becomes.
 type Computed = IndexMap<Scalar, Column>;
@@ -37,11 +36,6 @@ impl Optimiser<'_> {
     }
 
     fn project_for_aggregate(&mut self, Aggregate { input, keys, calls, window, .. }: &mut Aggregate) {
-        for filter in calls.iter_mut().filter_map(|(_, call)| call.filter.as_mut()) {
-            if filter.data_type.nullable {
-                *filter = Scalar::call(Operation::IsTrue, vec![filter.clone()], Kind::Boolean.not_null(), filter.span);
-            }
-        }
         let mut operands = keys.iter_mut().map(|(_, value)| value).collect_vec();
         if let Some(grouped) = window {
             operands.insert(grouped.position.min(operands.len()), &mut grouped.window.time);

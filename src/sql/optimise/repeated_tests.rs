@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::simplify::{admit_several_values, simplify_condition, subject};
+use super::simplify::{admit_several_values, settles, simplify_condition, subject};
 use crate::base::source::Span;
 use crate::sql::limits::Budget;
 use crate::sql::logical::{Column, Node, Op};
@@ -22,13 +22,33 @@ pub struct RepeatedTest {
 }
 
 impl RepeatedTest {
-    fn new(upper: &Scalar, lower: &Scalar) -> Self {
-        Self { span: upper.span, conditions: Fingerprint::of([upper, lower].map(Scalar::without_columns)) }
+    fn new(upper: &Test, lower: &Test) -> Self {
+        let conditions = [upper, lower].map(|test| test.condition.without_columns());
+        Self { span: upper.condition.span, conditions: Fingerprint::of(conditions) }
     }
 }
 
-/// The conditions that each column has passed.
-type Tests = HashMap<ColumnId, Vec<Scalar>>;
+#[derive(Clone)]
+struct Test {
+    condition: Scalar,
+    part: Part,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Conjunct,
+    /// Of an OR on several columns.
+    Choice,
+}
+
+impl Test {
+    fn is_equality(&self) -> bool {
+        self.part == Part::Conjunct && self.condition.is(Operation::Equal)
+    }
+}
+
+/// The tests that each column has met.
+type Tests = HashMap<ColumnId, Vec<Test>>;
 
 pub fn find(query: &Node, budget: &mut Budget) -> Vec<RepeatedTest> {
     let mut found = Vec::new();
@@ -56,43 +76,46 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
         Op::Join(join) => &join.conjuncts,
         _ => return tests,
     };
+    let conditions = conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()).collect_vec();
+    let test = |condition: &Scalar, part| Test { condition: condition.clone(), part };
+    let tested_column = |condition: &Scalar| subject(condition).and_then(Scalar::as_column);
     let mut own = Vec::new();
-    for condition in conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()) {
-        if let Some(column) = subject(&condition).and_then(Scalar::as_column) {
-            own.push((column, condition));
-        } else if has_choices_on_several_columns(&condition) {
-            own.extend(condition.columns().unique().map(|column| (column, condition.clone())));
+    for condition in &conditions {
+        if let Some(column) = tested_column(condition) {
+            own.push((column, test(condition, Part::Conjunct)));
         } else if let Ok(column) = condition.columns().all_equal_value() {
             // Flink may work out a test such as LIKE for the one value that is left.
-            let equalities = tests.get(&column).into_iter().flatten().filter(|lower| lower.is(Operation::Equal));
-            found.extend(equalities.map(|lower| RepeatedTest::new(&condition, lower)));
+            let equalities = tests.get(&column).into_iter().flatten().filter(|lower| lower.is_equality());
+            found.extend(equalities.map(|lower| RepeatedTest::new(&test(condition, Part::Conjunct), lower)));
+        } else if let Some((Operation::Or, choices)) = condition.as_operation() {
+            own.extend(choices.iter().filter_map(|choice| Some((tested_column(choice)?, test(choice, Part::Choice)))));
         }
     }
     for (column, upper) in &own {
-        for lower in tests.get(column).into_iter().flatten() {
-            let may_settle_a_choice = [upper, lower].into_iter().any(has_choices_on_several_columns);
-            if may_settle_a_choice
-                || (names_values(upper) || names_values(lower)) && !admit_several_values([upper, lower])
-            {
-                found.push(RepeatedTest::new(upper, lower));
-            }
-        }
+        let lower_tests = tests.get(column).into_iter().flatten();
+        found.extend(lower_tests.filter(|lower| may_merge(upper, lower)).map(|lower| RepeatedTest::new(upper, lower)));
     }
-    for (column, condition) in own {
+    for (column, test) in own {
         let passed = tests.entry(column).or_default();
         if passed.len() < MAX_TESTS {
-            passed.push(condition);
+            passed.push(test);
         }
     }
     tests
 }
 
-fn renamed(tests: &Tests, items: &[(Column, Scalar)]) -> Tests {
-    items.iter().filter_map(|(column, value)| Some((column.id, tests.get(&value.as_column()?)?.clone()))).collect()
+fn may_merge(upper: &Test, lower: &Test) -> bool {
+    let both = [&upper.condition, &lower.condition];
+    match (upper.part, lower.part) {
+        (Part::Conjunct, Part::Conjunct) => both.into_iter().any(names_values) && !admit_several_values(both),
+        (Part::Conjunct, Part::Choice) => settles(&upper.condition, &lower.condition),
+        (Part::Choice, Part::Conjunct) => settles(&lower.condition, &upper.condition),
+        (Part::Choice, Part::Choice) => false,
+    }
 }
 
-fn has_choices_on_several_columns(condition: &Scalar) -> bool {
-    condition.is(Operation::Or) && !condition.columns().all_equal()
+fn renamed(tests: &Tests, items: &[(Column, Scalar)]) -> Tests {
+    items.iter().filter_map(|(column, value)| Some((column.id, tests.get(&value.as_column()?)?.clone()))).collect()
 }
 
 fn names_values(condition: &Scalar) -> bool {

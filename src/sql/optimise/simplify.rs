@@ -301,6 +301,11 @@ fn always(condition: &Scalar) -> Option<bool> {
     (outcome || !passes(condition, None)).then_some(outcome)
 }
 
+/// Whether `choice` always or never holds for the values that pass `known`, a condition on the same subject.
+pub fn settles(known: &Scalar, choice: &Scalar) -> bool {
+    [choice.clone(), negate(choice)].into_iter().any(|outcome| never_hold(vec![known.clone(), outcome]))
+}
+
 /// Whether two conditions on one subject are known to let more than one value through.
 pub fn admit_several_values(conditions: [&Scalar; 2]) -> bool {
     let bounds = conditions.into_iter().flat_map(Scalar::walk).filter_map(compared_with_literal);

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::job::{JobScript, PlannedJob};
 use self::rehearsal::Unrehearsed;
 use self::vendor::VendorOpinion;
-use super::stream::choices::ChoiceMade;
+use super::stream::choices::{ChoiceMade, Grounds};
 use super::stream::graph::{Graph, Kind, Operator};
 use super::{StateTtl, stack};
 use crate::base::source::Span;
@@ -173,8 +173,9 @@ fn judge_jobs(old: &PlannedJob, new: &PlannedJob, place: &dyn Fn(Span) -> String
     }
     let has_same_structure = before.choices.len() == after.choices.len() && before.structure() == after.structure();
     let may_go_another_way = |made: &ChoiceMade, in_other: &Graph| match made.grounds {
-        Some(_) => in_other.choices.iter().all(|other| other.grounds != made.grounds),
-        None => !has_same_structure,
+        Grounds::Part(_) => in_other.choices.iter().all(|other| other.grounds != made.grounds),
+        Grounds::AllOperators => !has_same_structure,
+        Grounds::WholeScript => true,
     };
     let doubt = if let Some(made) = after.choices.iter().find(|made| may_go_another_way(made, before)) {
         not_covered(Some(made.span), &format!("{} at {}", made.choice, place(made.span)))

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::*;
 use crate::sql::tests::assert_corpus_results;
-use crate::sql::{Catalog, Encoding, TopicSchema};
+use crate::sql::{Catalog, Encoding, TopicSchema, stream};
 use crate::tests::manual::pairs::{Pair, pairs};
 
 fn result_line(pair: &Pair, judgement: &Judgement) -> String {
@@ -131,6 +131,31 @@ fn a_sum_of_updates_that_are_never_null_may_change_with_a_filter() {
     let job = JobScript::declaring_its_tables;
     let Judgement { reason, .. } = judge(job(&old), job(&new), StateTtl::NotStated, &|_| "job.sql".to_owned());
     assert!(reason.contains("does not cover how Flink sums updates"), "{reason}");
+}
+
+/// On Flink, the first script resumes from its own checkpoint about every other time.
+#[test]
+fn a_join_side_with_two_keys_of_other_types_resumes_by_chance() {
+    let script = |tag_type: &str, least: u32| {
+        format!(
+            "CREATE TEMPORARY TABLE a (k BIGINT, tag {tag_type}, n INT) WITH ('connector' = 'kafka', 'topic' = 'a', 'value.format' = 'json');
+            CREATE TEMPORARY TABLE b (tag STRING) WITH ('connector' = 'kafka', 'topic' = 'b', 'value.format' = 'json');
+            CREATE TEMPORARY TABLE t (k BIGINT, tag STRING, n INT) WITH ('connector' = 'kafka', 'topic' = 't', 'value.format' = 'debezium-json');
+            INSERT INTO t SELECT k, totals.tag, n + {least}
+            FROM (SELECT k, tag, SUM(n) AS n FROM a GROUP BY k, tag) AS totals JOIN b ON totals.tag = b.tag"
+        )
+    };
+    for (tag_type, warnings, verdict) in [("VARCHAR(20)", 1, Verdict::Unknown), ("STRING", 0, Verdict::Compatible)] {
+        let (before, after) = (script(tag_type, 1), script(tag_type, 2));
+        assert_eq!(judged(&before, &after, StateTtl::NotStated).verdict, verdict, "{tag_type}");
+        let (_, findings) =
+            stream::build(JobScript::declaring_its_tables(&before).analyse().1.inserts, StateTtl::NotStated);
+        assert_eq!(
+            findings.iter().filter(|finding| finding.message.contains("by chance")).count(),
+            warnings,
+            "{tag_type}"
+        );
+    }
 }
 
 fn catalog(fields: &[(&str, &str)]) -> Catalog {

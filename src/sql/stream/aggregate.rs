@@ -49,6 +49,7 @@ impl Builder {
         self.note_calls_on_keys(&stream, aggregate, &calls, span);
         self.note_grouping_by_results_like_keys(&stream, aggregate, span);
         self.note_distinct_in_union(&stream, &calls, span);
+        self.note_counted_columns(aggregate, span);
         self.note_join_below(&stream, aggregate, &calls, span);
         self.note_rewrites(&calls.read(), aggregate, span);
 

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::Builder;
 use super::calc::{Branch, Needed, Stream};
-use super::choices::{Choice, ChoiceMade, is_subquery, without_calcs};
-use super::costs::has_guessed_selectivity;
+use super::choices::{Choice, is_subquery, without_calcs};
+use super::costs::{costs_work, has_guessed_selectivity};
 use super::graph::{Feature, Kind, Operator, OperatorId, State};
 use super::layout::{Calls, Layout, plain_column};
 use crate::base::source::Span;
@@ -55,15 +55,14 @@ impl Builder {
         {
             let own = self.columns_of(below).into_iter().map(|column| Some(column.id));
             if select_list.is_none_or(|items| items.iter().map(|(_, value)| value.as_column()).eq(own)) {
-                let grounds = Some(Fingerprint::of((Choice::InheritedHint, aggregate.lifetime)));
-                self.graph.choices.push(ChoiceMade { span, choice: Choice::InheritedHint, grounds });
+                self.note_choice_on(span, Choice::InheritedHint, aggregate.lifetime);
             }
         }
     }
 
     /// A sum of values that are never NULL can do without its count, at the same cost. Flink keeps the written form,
     /// unless the cost of its input is still in flux: that of an aggregate which it may merge with this one, or that of
-    /// a subquery.
+    /// a subquery. A sum of a constant goes either way too.
     pub(super) fn note_sums_without_nulls(
         &mut self,
         stream: &Stream,
@@ -85,7 +84,8 @@ impl Builder {
             Op::Join(join) => is_subquery(join),
             _ => false,
         };
-        if is_in_flux {
+        let sums_a_constant = calls.read().iter().flat_map(|(_, call)| &call.args).any(|term| stream.is_fixed(term));
+        if is_in_flux || sums_a_constant {
             self.note_choice(span, Choice::SumWithoutNulls);
         }
     }
@@ -198,6 +198,18 @@ impl Builder {
         }
     }
 
+    /// Flink drops a column that is only counted from the projection below, but makes none if that takes all columns.
+    pub(super) fn note_counted_columns(&mut self, aggregate: &Aggregate, span: Span) {
+        let Op::Project { input, items } = &*aggregate.input.op else { return };
+        let read: Needed = items.iter().filter_map(|(_, operand)| operand.as_column()).collect();
+        let counted: Needed = aggregate.counted_as_rows.iter().filter_map(Scalar::as_column).collect();
+        if !counted.is_subset(&read)
+            && self.columns_of(input).iter().all(|column| read.contains(&column.id) || counted.contains(&column.id))
+        {
+            self.note_choice(span, Choice::CountedColumn);
+        }
+    }
+
     pub(super) fn note_repeated_operands(&mut self, stream: &Stream, layout: &Layout, span: Span) {
         let [branch] = stream.0.as_slice() else { return };
         let columns: Option<Vec<usize>> = layout.wanted.iter().map(|(_, value)| plain_column(branch, value)).collect();
@@ -221,8 +233,16 @@ impl Builder {
         if has_own_keys && aggregate.keys.iter().any(|(_, key)| stream.is_fixed(key)) {
             let keys = aggregate.keys.iter().map(|(_, key)| (key.is_constant(), stream.is_fixed(key))).collect_vec();
             let can_be_removed = calls.read().iter().all(|(_, call)| call.gives_back_a_lone_operand());
+            if can_be_removed && !calls.read().is_empty() {
+                // A projection above can decide whether Flink removes it.
+                self.note_choice(span, Choice::ConstantKey);
+            }
             let way = self.way_from_operator(stream, aggregate);
-            self.note_choice_on(span, Choice::ConstantKey, (keys, can_be_removed, way));
+            let mut unread = calls.written.iter().filter(|(column, _)| !calls.needed.contains(&column.id));
+            let computes_in_vain = unread.any(|(_, call)| {
+                call.operands().any(|operand| stream.0.iter().any(|branch| costs_work(&branch.resolve(operand))))
+            });
+            self.note_choice_on(span, Choice::ConstantKey, (keys, can_be_removed, way, computes_in_vain));
         }
     }
 

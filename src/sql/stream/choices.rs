@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Builder;
 use super::calc::{Branch, Needed, Stream};
 use super::costs::{costs_work, has_guessed_selectivity};
-use super::graph::{Kind, OperatorId};
+use super::graph::{Kind, Operator, OperatorId};
 use crate::base::source::Span;
 use crate::sql::ast::JoinKind;
 use crate::sql::family::Families;
@@ -79,6 +79,10 @@ pub enum Choice {
     DistinctInUnion,
     #[strum(to_string = "the operators that Flink makes of a test such as LIKE, after a rank or a window")]
     GuessedFilter,
+    #[strum(to_string = "whether Flink keeps a column that is never NULL and only counted")]
+    CountedColumn,
+    #[strum(to_string = "the key that Flink picks by chance for a side of the join")]
+    RandomUpsertKey,
     #[strum(to_string = "whether a shifted time stays a time attribute beside OVER")]
     ShiftedTimeBesideOver,
 }
@@ -86,19 +90,36 @@ pub enum Choice {
 pub struct ChoiceMade {
     pub span: Span,
     pub choice: Choice,
-    /// Stands for the part of the query that decides it, with the filters and columns that the graph does not show.
-    /// Without it, any operator of the job can tip it.
-    pub grounds: Option<Fingerprint>,
+    pub grounds: Grounds,
+}
+
+/// What decides a choice. It goes the same way in two scripts that have this in common.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grounds {
+    /// Stands for a part of the query, with the filters and columns that the graph does not show.
+    Part(Fingerprint),
+    /// Any operator of the job can tip it.
+    AllOperators,
+    /// Any edit can, since the graph may lack what Flink builds, or Flink goes by chance.
+    WholeScript,
 }
 
 impl Builder {
     pub(super) fn note_choice(&mut self, span: Span, choice: Choice) {
-        self.graph.choices.push(ChoiceMade { span, choice, grounds: None });
+        self.graph.choices.push(ChoiceMade { span, choice, grounds: Grounds::AllOperators });
+    }
+
+    pub(super) fn note_chance(&mut self, span: Span, choice: Choice) {
+        self.graph.choices.push(ChoiceMade { span, choice, grounds: Grounds::WholeScript });
     }
 
     /// For a choice that goes the same way wherever its `grounds` are the same.
     pub(super) fn note_choice_on(&mut self, span: Span, choice: Choice, grounds: impl Hash) {
-        self.graph.choices.push(ChoiceMade { span, choice, grounds: Some(Fingerprint::of((choice, grounds))) });
+        self.graph.choices.push(ChoiceMade {
+            span,
+            choice,
+            grounds: Grounds::Part(Fingerprint::of((choice, grounds))),
+        });
     }
 
     /// Stands for what a Calc that gives `values` would cost, and for the columns that it would read.
@@ -114,7 +135,7 @@ impl Builder {
                 let is_computed = value.without_casts().as_column().is_none();
                 (value.as_column(), is_computed, value.columns().collect::<BTreeSet<_>>())
             };
-            let row = from.row.iter().map(|slot| &slot.data_type.kind).collect_vec();
+            let row = from.row.iter().map(|slot| &slot.data_type).collect_vec();
             let tested: BTreeSet<_> = branch.filter.iter().flat_map(Scalar::columns).collect();
             let shapes = values.clone().into_iter().map(shape).collect_vec();
             Fingerprint::of((from.kind, self.projected_sources.contains(&branch.from), row, tested, shapes))
@@ -176,7 +197,7 @@ impl Builder {
     }
 
     pub(super) fn note_repeated_test(&mut self, RepeatedTest { span, conditions }: RepeatedTest) {
-        self.graph.choices.push(ChoiceMade { span, choice: Choice::RepeatedTest, grounds: Some(conditions) });
+        self.note_choice_on(span, Choice::RepeatedTest, conditions);
     }
 
     pub(super) fn note_stacked_subqueries(&mut self, join: &Join, needed: &Needed, span: Span) {
@@ -235,7 +256,8 @@ impl Builder {
                 self.note_choice_on(span, Choice::FiltersAroundWindow, filters);
             }
             if branch.values.values().any(Scalar::is_constant) {
-                self.note_choice_on(span, Choice::FiltersAroundWindow, &tested);
+                let tests = after.filter.iter().map(|test| test.walk().map(Scalar::callee).collect_vec());
+                self.note_choice_on(span, Choice::FiltersAroundWindow, (&tested, tests.collect_vec()));
             }
         }
     }
@@ -279,13 +301,30 @@ impl Builder {
 
     /// A query that the model finds empty may not be so to Flink, and the sink's key then decides on a materialiser.
     pub(super) fn note_key_after_empty_query(&mut self, key: &[&str], span: Span) {
-        if !key.is_empty() && self.operators.iter().any(|operator| operator.kind == Kind::Nothing) {
-            self.graph.choices.push(ChoiceMade {
-                span,
-                choice: Choice::EmptyInput,
-                grounds: Some(Fingerprint::of(key)),
-            });
+        if !key.is_empty() && self.has_empty_query() {
+            self.note_choice_on(span, Choice::EmptyInput, key);
         }
+    }
+
+    /// If it is empty only by two filters that Flink does not merge, Flink builds all that the graph leaves out.
+    pub(super) fn note_query_emptied_by_repeated_test(&mut self) {
+        let keeps_state_above_it = self.operators.iter().any(|operator| self.keeps_state_of_empty_query(operator));
+        let repeated = self.graph.choices.iter().find(|made| made.choice == Choice::RepeatedTest);
+        if let Some(&ChoiceMade { span, choice, .. }) =
+            repeated.filter(|_| self.has_empty_query() && !keeps_state_above_it)
+        {
+            self.graph.choices.push(ChoiceMade { span, choice, grounds: Grounds::WholeScript });
+        }
+    }
+
+    pub(super) fn keeps_state_of_empty_query(&self, operator: &Operator) -> bool {
+        operator.is_keyed
+            && operator.kind != Kind::Materializer
+            && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing)
+    }
+
+    fn has_empty_query(&self) -> bool {
+        self.operators.iter().any(|operator| operator.kind == Kind::Nothing)
     }
 }
 

@@ -114,6 +114,9 @@ impl Builder {
             if kind == Kind::Join {
                 let is_compared = |position| input.keys.is_empty() || key.contains(&position);
                 self.warn_of_unrepeatable_values(input, is_compared, "the join keeps the old row");
+                if !is_unique_by(&input.keys, key) {
+                    self.warn_of_random_upsert_key(input, span);
+                }
             } else if !condition.is_by_processing_time {
                 self.warn_of_idle_partitions(&input.from, kind.noun());
             }

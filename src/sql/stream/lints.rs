@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::Builder;
 use super::calc::{Input, Stream};
+use super::choices::Choice;
 use super::graph::{Kind, Operator, OperatorId, SlotName, State};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
@@ -58,6 +59,20 @@ impl Builder {
         if let Some((_, span)) = values.find(|(position, _)| is_compared(*position)).copied() {
             let message = format!("this value is another one when its row is updated or deleted, so {consequence}");
             self.report(Rule::UnrepeatableUpdate, span, message, "leave it out, or use a value that is in the data");
+        }
+    }
+
+    /// For a side of a join, which files its rows under the shortest upsert key. Among equals, Flink picks by chance.
+    pub(super) fn warn_of_random_upsert_key(&mut self, side: &Input, span: Span) {
+        let shortest = side.keys.iter().min_set_by_key(|key| key.len());
+        let types = |key: &&BTreeSet<usize>| key.iter().map(|position| &side.row[*position].data_type).collect_vec();
+        if !shortest.iter().map(types).all_equal() {
+            let message =
+                "Flink 1.20 stores a side of this join under one of two keys, by chance, so any resume can fail";
+            let hint =
+                "give the joined columns one type on both sides, and pass each key column of that side on only once";
+            self.report(Rule::DoubtfulQuery, span, message, hint);
+            self.note_chance(span, Choice::RandomUpsertKey);
         }
     }
 

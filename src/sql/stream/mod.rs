@@ -60,6 +60,7 @@ pub fn build(inserts: Vec<Insert>, state_ttl: StateTtl) -> (Graph, Vec<Finding>)
         builder.findings.extend(nulls::into_required_columns(&insert, &mut builder.budget));
         sinks.push(builder.sink(&insert));
     }
+    builder.note_query_emptied_by_repeated_test();
     if let Some(refusal) = builder.budget.into_refusal() {
         // Parts of the plan were skipped, so nothing else that was found can be trusted.
         let beyond = Some((refusal.span, "a script of this size".to_owned()));
@@ -171,10 +172,7 @@ impl Builder {
         if stored.into_iter().any(|field| field.name.text() == ALL_COLUMNS) {
             self.beyond(operator.span, "state that holds rows of a table whose schema is not known");
         }
-        if operator.is_keyed
-            && operator.kind != Kind::Materializer
-            && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing)
-        {
+        if self.keeps_state_of_empty_query(&operator) {
             self.note_choice(operator.span, Choice::EmptyInput);
             // Flink may work out other keys for it, which depend on its settings.
             self.note_choice_on(

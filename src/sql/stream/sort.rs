@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::Builder;
 use super::calc::{Branch, Needed, Stream, Wanted, columns_in, slot_for};
-use super::choices::Choice;
+use super::choices::{Choice, without_calcs};
 use super::graph::{Aspect, Changes, Content, Kind, Mark, Meaning, Operator, Slot, State, Store};
 use super::rank::Order;
 use super::trend;
@@ -33,12 +33,15 @@ impl Builder {
                 && branch.values.values().all(|value| value.as_column().is_some())
         };
         // What is above the sort has got such a constant too, so nothing reads it here.
-        let constants = node.op.values().into_iter().filter(|value| value.is_constant()).count();
-        if limit.is_some() && (constants > 0 || !stream.0.iter().all(reads_a_plain_table)) {
+        let has_constant = node.op.values().into_iter().any(Scalar::is_constant);
+        if limit.is_some() && (has_constant || !stream.0.iter().all(reads_a_plain_table)) {
             self.note_choice(span, Choice::SortedColumns);
             let selected = self.columns_of(node).into_iter().filter(|column| needed.contains(&column.id));
             let values = selected.map(|column| column.at(span)).chain(keys.iter().map(|key| key.value.clone()));
-            self.note_choice_on(span, Choice::SortedColumns, (self.footing(&stream, &values.collect_vec()), constants));
+            let footing = self.footing(&stream, &values.collect_vec());
+            let columns_below = self.columns_of(without_calcs(node)).len();
+            let grounds = (footing, columns_below, has_constant);
+            self.note_choice_on(span, Choice::SortedColumns, grounds);
         }
         let (wanted, values) = self.before_and_after_sort(&stream, keys);
         let input = match stream.0.as_slice() {

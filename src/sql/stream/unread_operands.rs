@@ -68,7 +68,7 @@ impl Builder {
         }
         // That copy has the watermark's time too, which a normaliser then stores.
         if self.upsert_sources.contains(&branch.from) {
-            self.note_choice_on(span, Choice::UnreadOperand, Kind::Normalize);
+            self.note_choice_on(span, Choice::UnreadOperand, self.footing(stream, read));
         }
         Projection::Stays
     }

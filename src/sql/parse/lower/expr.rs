@@ -243,7 +243,9 @@ impl Lowering<'_> {
                 }
                 sp::FunctionArgumentClause::OrderBy(_) if call.name.text == "ARRAY_AGG" => {
                     let finding = Finding::new(Rule::DoubtfulQuery, span, "Flink ignores an ORDER BY inside ARRAY_AGG");
-                    self.notes.report(finding.hint("put ARRAY_SORT around the call"));
+                    self.notes.report(
+                        finding.hint("leave it out; ARRAY_SORT can order the result, but only by its own values"),
+                    );
                 }
                 other => return not_flink(&format!("`{other}` inside a call"), span),
             }
