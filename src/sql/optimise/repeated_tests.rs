@@ -1,5 +1,5 @@
-//! Conditions at two levels that together leave a column one value or none, or settle a choice of an OR. Whether
-//! Flink sees that depends on which of its rules fires first.
+//! Conditions at two levels that together leave a column one value or none, or settle a join's condition or a choice of
+//! an OR. Whether Flink sees that depends on which of its rules fires first.
 
 use std::collections::HashMap;
 
@@ -17,14 +17,14 @@ const MAX_TESTS: usize = 4;
 
 pub struct RepeatedTest {
     pub span: Span,
-    /// Stands for both conditions, with their literals.
-    pub conditions: Fingerprint,
+    /// Stands for both conditions, with their literals. `None` if any other filter can decide what comes of it.
+    pub conditions: Option<Fingerprint>,
 }
 
 impl RepeatedTest {
     fn new(upper: &Test, lower: &Test) -> Self {
         let conditions = [upper, lower].map(|test| test.condition.without_columns());
-        Self { span: upper.condition.span, conditions: Fingerprint::of(conditions) }
+        Self { span: upper.condition.span, conditions: Some(Fingerprint::of(conditions)) }
     }
 }
 
@@ -92,8 +92,14 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
         }
     }
     for (column, upper) in &own {
-        let lower_tests = tests.get(column).into_iter().flatten();
-        found.extend(lower_tests.filter(|lower| may_merge(upper, lower)).map(|lower| RepeatedTest::new(upper, lower)));
+        for lower in tests.get(column).into_iter().flatten() {
+            // Flink may drop such a condition before it has copied it to the join's other side.
+            if matches!(*node.op, Op::Join(_)) && settles(&lower.condition, &upper.condition) {
+                found.push(RepeatedTest { span: upper.condition.span, conditions: None });
+            } else if may_merge(upper, lower) {
+                found.push(RepeatedTest::new(upper, lower));
+            }
+        }
     }
     for (column, test) in own {
         let passed = tests.entry(column).or_default();

@@ -109,7 +109,7 @@ impl Builder {
         self.graph.choices.push(ChoiceMade { span, choice, grounds: Grounds::AllOperators });
     }
 
-    pub(super) fn note_chance(&mut self, span: Span, choice: Choice) {
+    pub(super) fn note_choice_for_any_edit(&mut self, span: Span, choice: Choice) {
         self.graph.choices.push(ChoiceMade { span, choice, grounds: Grounds::WholeScript });
     }
 
@@ -197,7 +197,10 @@ impl Builder {
     }
 
     pub(super) fn note_repeated_test(&mut self, RepeatedTest { span, conditions }: RepeatedTest) {
-        self.note_choice_on(span, Choice::RepeatedTest, conditions);
+        match conditions {
+            Some(conditions) => self.note_choice_on(span, Choice::RepeatedTest, conditions),
+            None => self.note_choice_for_any_edit(span, Choice::RepeatedTest),
+        }
     }
 
     pub(super) fn note_stacked_subqueries(&mut self, join: &Join, needed: &Needed, span: Span) {
@@ -313,7 +316,7 @@ impl Builder {
         if let Some(&ChoiceMade { span, choice, .. }) =
             repeated.filter(|_| self.has_empty_query() && !keeps_state_above_it)
         {
-            self.graph.choices.push(ChoiceMade { span, choice, grounds: Grounds::WholeScript });
+            self.note_choice_for_any_edit(span, choice);
         }
     }
 

@@ -72,7 +72,7 @@ impl Builder {
             let hint =
                 "give the joined columns one type on both sides, and pass each key column of that side on only once";
             self.report(Rule::DoubtfulQuery, span, message, hint);
-            self.note_chance(span, Choice::RandomUpsertKey);
+            self.note_choice_for_any_edit(span, Choice::RandomUpsertKey);
         }
     }
 
