@@ -1,5 +1,5 @@
-//! Conditions at two levels that together leave a column one value or none, or settle a join's condition or a choice of
-//! an OR. Whether Flink sees that depends on which of its rules fires first.
+//! Conditions at two levels that together leave a column one value or none, or of which the lower one settles the
+//! upper one or a choice of an OR. Whether Flink sees that depends on which of its rules fires first.
 
 use std::collections::HashMap;
 
@@ -32,6 +32,8 @@ impl RepeatedTest {
 struct Test {
     condition: Scalar,
     part: Part,
+    /// Whether an OVER or a rank has come since. No filter moves past those.
+    is_below_over: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,10 +76,16 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
         }
         Op::Filter { conjuncts, .. } => conjuncts,
         Op::Join(join) => &join.conjuncts,
+        Op::Over(_) => {
+            for test in tests.values_mut().flatten() {
+                test.is_below_over = true;
+            }
+            return tests;
+        }
         _ => return tests,
     };
     let conditions = conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()).collect_vec();
-    let test = |condition: &Scalar, part| Test { condition: condition.clone(), part };
+    let test = |condition: &Scalar, part| Test { condition: condition.clone(), part, is_below_over: false };
     let tested_column = |condition: &Scalar| subject(condition).and_then(Scalar::as_column);
     let mut own = Vec::new();
     for condition in &conditions {
@@ -93,8 +101,13 @@ fn tests_passed(node: &Node, budget: &mut Budget, found: &mut Vec<RepeatedTest>)
     }
     for (column, upper) in &own {
         for lower in tests.get(column).into_iter().flatten() {
-            // Flink may drop such a condition before it has copied it to the join's other side.
-            if matches!(*node.op, Op::Join(_)) && settles(&lower.condition, &upper.condition) {
+            // Flink may drop it, where it would have been copied to a join's other side or have needed a Calc of its own.
+            let is_repeated = lower.condition.without_columns() == upper.condition.without_columns();
+            let may_be_dropped = match *node.op {
+                Op::Join(_) => is_repeated || settles(&lower.condition, &upper.condition),
+                _ => is_repeated && lower.is_below_over,
+            };
+            if may_be_dropped {
                 found.push(RepeatedTest { span: upper.condition.span, conditions: None });
             } else if may_merge(upper, lower) {
                 found.push(RepeatedTest::new(upper, lower));
