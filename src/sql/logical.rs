@@ -36,6 +36,11 @@ impl Column {
     }
 }
 
+/// Whether a projection's `items` are just `columns`, in their order.
+pub fn is_plain_copy(items: &[(Column, Scalar)], columns: &[Column]) -> bool {
+    items.iter().map(|(_, value)| value.as_column()).eq(columns.iter().map(|column| Some(column.id)))
+}
+
 pub struct Insert {
     pub sink: Rc<Table>,
     pub span: Span,

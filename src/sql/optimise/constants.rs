@@ -8,7 +8,7 @@ use super::Optimiser;
 use super::simplify::{conditions, simplify, simplify_condition, subject};
 use crate::sql::ast::{JoinKind, Literal};
 use crate::sql::family::Families;
-use crate::sql::logical::{Column, Join, Node, Op};
+use crate::sql::logical::{Column, Join, Node, Op, is_plain_copy};
 use crate::sql::operation::Operation;
 use crate::sql::scalar::{ColumnId, Form, Scalar, total_size};
 
@@ -174,9 +174,6 @@ impl Optimiser<'_> {
 /// A select list that only repeats the columns of its aggregate is no projection to Flink, so it gets no constants.
 /// Neither is the copy of it for the sink.
 fn is_left_out(items: &[(Column, Scalar)], input: &Node) -> bool {
-    let is_copy = |items: &[(Column, Scalar)], input: &Node| {
-        items.iter().map(|(_, value)| value.as_column()).eq(input.columns().iter().map(|column| Some(column.id)))
-    };
     let is_aggregate = |node: &Node| match &*node.op {
         // HAVING, which DISTINCT cannot have.
         Op::Filter { input, .. } => matches!(&*input.op, Op::Aggregate(aggregate) if !aggregate.calls.is_empty()),
@@ -184,9 +181,9 @@ fn is_left_out(items: &[(Column, Scalar)], input: &Node) -> bool {
     };
     match &*input.op {
         Op::Project { items: lower, input: below } => {
-            is_aggregate(below) && is_copy(lower, below) && is_copy(items, input)
+            is_aggregate(below) && is_plain_copy(lower, &below.columns()) && is_plain_copy(items, &input.columns())
         }
-        _ => is_aggregate(input) && is_copy(items, input),
+        _ => is_aggregate(input) && is_plain_copy(items, &input.columns()),
     }
 }
 

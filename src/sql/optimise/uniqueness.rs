@@ -70,13 +70,18 @@ fn renamed_keys(input: &Node, items: &[(Column, Scalar)], budget: &mut Budget) -
     budget.spend(items.len());
     let passed = |(column, value): &(Column, Scalar)| Some((passed_on(value)?, column.id));
     let copies: HashMap<ColumnId, Vec<ColumnId>> = items.iter().filter_map(passed).into_group_map();
-    let mut renamed = Vec::new();
-    for key in unique_keys(input, budget).iter().filter(|key| key.iter().all(|id| copies.contains_key(id))) {
-        let choices = key.iter().map(|id| copies[id].iter().copied()).multi_cartesian_product();
-        renamed.extend(choices.take(MAX_KEYS).map(BTreeSet::from_iter));
+    keys_of_copies(&unique_keys(input, budget), &copies)
+}
+
+/// The `keys` whose columns all have `copies`, in terms of those.
+pub fn keys_of_copies(keys: &[BTreeSet<usize>], copies: &HashMap<usize, Vec<usize>>) -> Vec<BTreeSet<usize>> {
+    let mut copied = Vec::new();
+    for key in keys.iter().filter(|key| key.iter().all(|column| copies.contains_key(column))) {
+        let choices = key.iter().map(|column| copies[column].iter().copied()).multi_cartesian_product();
+        copied.extend(choices.take(MAX_KEYS).map(BTreeSet::from_iter));
     }
-    renamed.truncate(MAX_KEYS);
-    renamed
+    copied.truncate(MAX_KEYS);
+    copied
 }
 
 /// `TUMBLE_START(…)` and its kin are only names for a window's properties.

@@ -12,7 +12,7 @@ use super::graph::{Feature, Kind, Operator, OperatorId, State};
 use super::layout::{Calls, Layout, plain_column};
 use crate::base::source::Span;
 use crate::sql::aggregate_function::AggregateFunction;
-use crate::sql::logical::{Aggregate, AggregateCall, Column, Lifetime, Op};
+use crate::sql::logical::{Aggregate, AggregateCall, Column, Lifetime, Op, is_plain_copy};
 use crate::sql::optimise::simplify::simplify;
 use crate::sql::scalar::{Fingerprint, Scalar};
 
@@ -31,8 +31,7 @@ impl Builder {
         let mut below = &aggregate.input;
         while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
             if let Op::Project { items, .. } = &*below.op {
-                let columns = self.columns_of(input).into_iter().map(|column| Some(column.id));
-                are_copies.push(items.iter().map(|(_, value)| value.as_column()).eq(columns));
+                are_copies.push(is_plain_copy(items, &self.columns_of(input)));
             }
             below = input;
         }
@@ -53,8 +52,8 @@ impl Builder {
         if aggregate.lifetime != Lifetime::OfPlatform
             && matches!(&*below.op, Op::Aggregate(lower) if lower.lifetime == Lifetime::OfPlatform)
         {
-            let own = self.columns_of(below).into_iter().map(|column| Some(column.id));
-            if select_list.is_none_or(|items| items.iter().map(|(_, value)| value.as_column()).eq(own)) {
+            let own = self.columns_of(below);
+            if select_list.is_none_or(|items| is_plain_copy(items, &own)) {
                 self.note_choice_on(span, Choice::InheritedHint, aggregate.lifetime);
             }
         }

@@ -17,7 +17,7 @@ use crate::sql::family::Families;
 use crate::sql::logical::{ALL_COLUMNS, Column};
 use crate::sql::operation::Operation;
 use crate::sql::optimise::simplify::{conditions, literal_results, simplify, simplify_condition, truth};
-use crate::sql::optimise::uniqueness::MAX_KEYS;
+use crate::sql::optimise::uniqueness::keys_of_copies;
 use crate::sql::optimise::{MAX_DEPTH, MAX_SIZE};
 use crate::sql::scalar::{Callee, ColumnId, Fingerprint, Form, Memo, Scalar, total_size};
 
@@ -382,13 +382,7 @@ fn carried_keys(Operator { keys, row, .. }: &Operator, values: &[Scalar]) -> Vec
         |value: &Scalar| value.as_column().is_none() && mark(value.without_casts(), row).is_window_bound();
     let kept = values.iter().enumerate().filter(|(_, value)| !hides_bound(value));
     let carriers = kept.filter_map(|(position, value)| Some((carries(value)?, position))).into_group_map();
-    let mut carried = Vec::new();
-    for key in keys.iter().filter(|key| key.iter().all(|column| carriers.contains_key(column))) {
-        let choices = key.iter().map(|column| carriers[column].iter().copied()).multi_cartesian_product();
-        carried.extend(choices.take(MAX_KEYS).map(BTreeSet::from_iter));
-    }
-    carried.truncate(MAX_KEYS);
-    carried
+    keys_of_copies(keys, &carriers)
 }
 
 /// The column that `value` passes on. Flink takes it that no implicit cast makes two rows alike.

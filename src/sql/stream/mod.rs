@@ -37,7 +37,7 @@ use self::choices::Choice;
 use self::graph::{Changes, Doubt, Graph, Kind, Mark, Meaning, Operator, OperatorId, Slot};
 use super::ast::Name;
 use super::limits::{Budget, Limit};
-use super::logical::{ALL_COLUMNS, Column, Insert, Lifetime, Node, Op, Updates};
+use super::logical::{ALL_COLUMNS, Column, Insert, Lifetime, Node, Op, Updates, is_plain_copy};
 use super::optimise::{Optimiser, computed_constants, nulls, repeated_tests};
 use super::scalar::{Fingerprint, Form, Scalar, total_size};
 use super::{Finding, StateTtl};
@@ -256,7 +256,7 @@ impl Builder {
             Op::Empty { columns } => self.nothing(columns, span),
             Op::Project { input, items } => {
                 let items = items.iter().filter(|(column, _)| needed.contains(&column.id)).collect_vec();
-                let is_plain_copy = items.iter().map(|(_, value)| value.as_column()).is_sorted_by(|a, b| a < b)
+                let keeps_the_order = items.iter().map(|(_, value)| value.as_column()).is_sorted_by(|a, b| a < b)
                     && items.iter().all(|(_, value)| value.as_column().is_some());
                 let mut stream = self.node(input, &columns_in(items.iter().map(|(_, value)| value)));
                 self.check_current_watermarks(items.iter().map(|(_, value)| value), input, &stream);
@@ -266,7 +266,7 @@ impl Builder {
                         break;
                     }
                     branch.values = items.iter().map(|(column, value)| (column.id, branch.resolve(value))).collect();
-                    branch.own_names.take_if(|names| !is_plain_copy || names.len() != items.len());
+                    branch.own_names.take_if(|names| !keeps_the_order || names.len() != items.len());
                 }
                 stream
             }
@@ -310,8 +310,7 @@ impl Builder {
     fn own_names_in_union(&mut self, input: &Node) -> Option<Vec<Rc<str>>> {
         let Op::Project { input: query, items } = &*input.op else { return None };
         let columns = self.columns_of(query);
-        let is_plain_copy = items.iter().map(|(_, value)| value.as_column()).eq(columns.iter().map(|own| Some(own.id)));
-        is_plain_copy.then(|| columns.into_iter().map(|column| column.name).collect())
+        is_plain_copy(items, &columns).then(|| columns.into_iter().map(|column| column.name).collect())
     }
 
     /// Counts as work, since each link of a chain lists the columns of all before it.
