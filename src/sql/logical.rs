@@ -1,6 +1,6 @@
 //! The typed logical plan: what a script means, before Flink decides how to run it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
 use super::aggregate_function::AggregateFunction;
@@ -70,6 +70,7 @@ pub enum Op {
     /// Stands for what can give no row.
     Empty {
         columns: Vec<Column>,
+        event_times: HashSet<ColumnId>,
     },
     Project {
         input: Node,
@@ -148,6 +149,13 @@ pub struct Join {
     pub as_of: Option<Scalar>,
     /// Of each side's state.
     pub lifetimes: [Lifetime; 2],
+}
+
+impl Join {
+    /// Whether it stands for IN or EXISTS.
+    pub fn is_subquery(&self) -> bool {
+        matches!(self.kind, JoinKind::Semi | JoinKind::Anti)
+    }
 }
 
 pub struct Aggregate {
@@ -283,7 +291,7 @@ impl Node {
 
     /// Leaves an empty node in its place.
     pub fn take(&mut self) -> Self {
-        std::mem::replace(self, Self::new(self.span, Op::Empty { columns: Vec::new() }))
+        std::mem::replace(self, Self::new(self.span, Op::Empty { columns: Vec::new(), event_times: HashSet::new() }))
     }
 
     /// Whether `value` is a table's time attribute, as it was passed on. An operator on the way may have ended that.
@@ -307,7 +315,7 @@ impl Node {
     fn add_columns_to(&self, all: &mut Vec<Column>) {
         match &*self.op {
             Op::Scan { columns, .. }
-            | Op::Empty { columns }
+            | Op::Empty { columns, .. }
             | Op::Union { columns, .. }
             | Op::Opaque { columns, .. } => all.extend_from_slice(columns),
             Op::Project { items, .. } => all.extend(columns_of(items)),

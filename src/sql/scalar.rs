@@ -268,11 +268,6 @@ impl Scalar {
         self.walk().filter_map(Self::as_column)
     }
 
-    /// Stands for all of it but which columns it reads, since their ids differ from script to script.
-    pub fn without_columns(&self) -> Fingerprint {
-        Fingerprint::of(self.walk().map(|term| (term.callee(), term.as_literal())).collect::<Vec<_>>())
-    }
-
     pub fn is_volatile(&self) -> bool {
         self.walk().filter_map(Self::callee).any(Callee::is_volatile)
     }

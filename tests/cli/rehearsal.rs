@@ -9,7 +9,7 @@ const MERCHANT_REVENUE: &str = "apps/merchant_revenue/job.sql";
 
 /// The model leaves it to Flink whether this is folded away.
 fn add_a_condition_on_constants(project: &Project) {
-    project.edit(LARGE_ORDERS, "WHERE ", "WHERE CHAR_LENGTH('a') = 1 AND ");
+    project.edit(LARGE_ORDERS, "WHERE ", "WHERE ASCII('a') = 97 AND ");
 }
 
 #[test]

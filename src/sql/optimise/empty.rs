@@ -1,19 +1,48 @@
 //! Drops what can give no row.
 
-use super::simplify::conditions;
+use std::collections::HashSet;
+
 use crate::sql::ast::{JoinKind, RowLimit};
-use crate::sql::logical::{Join, Node, Op};
+use crate::sql::logical::{Aggregate, Join, Node, Op};
+use crate::sql::operation::Operation;
+use crate::sql::scalar::{ColumnId, Scalar};
 
 pub fn prune(node: &mut Node) {
     for input in node.op.inputs_mut() {
         prune(input);
     }
     if gives_no_row(&node.op) {
-        *node.op = Op::Empty { columns: node.columns() };
+        drop_rows(node);
     } else if let Op::Join(Join { sides: [left, right], kind: JoinKind::Anti, .. }) = &mut *node.op
         && is_empty(right)
     {
         *node = left.take();
+    }
+}
+
+pub fn drop_rows(node: &mut Node) {
+    *node.op = Op::Empty { columns: node.columns(), event_times: event_times(node) };
+}
+
+/// Flink has not yet ended the attribute of a time that is shifted, joined or grouped by.
+fn event_times(node: &Node) -> HashSet<ColumnId> {
+    let mut times: HashSet<ColumnId> = node.op.inputs().iter().flat_map(event_times).collect();
+    match &*node.op {
+        Op::Empty { event_times, .. } => times.extend(event_times),
+        Op::Watermark { time, .. } => times.extend([time]),
+        Op::Window { window, bounds: [.., time], .. } if is_among(&window.time, &times) => times.extend([time.id]),
+        Op::Project { items, .. } | Op::Aggregate(Aggregate { keys: items, .. }) => {
+            return items.iter().filter(|(_, value)| is_among(value, &times)).map(|(column, _)| column.id).collect();
+        }
+        _ => {}
+    }
+    times
+}
+
+fn is_among(value: &Scalar, times: &HashSet<ColumnId>) -> bool {
+    match value.as_operation() {
+        Some((Operation::Add | Operation::Subtract, [time, _])) => is_among(time, times),
+        _ => value.as_column().is_some_and(|id| times.contains(&id)),
     }
 }
 
@@ -23,8 +52,7 @@ fn is_empty(node: &Node) -> bool {
 
 fn gives_no_row(op: &Op) -> bool {
     match op {
-        Op::Project { input, .. } => is_empty(input),
-        Op::Filter { input, conjuncts } => is_empty(input) || conditions(conjuncts).is_none(),
+        Op::Project { input, .. } | Op::Filter { input, .. } => is_empty(input),
         Op::Sort { input, limit, .. } => is_empty(input) || matches!(limit, Some(RowLimit { rows: Some(0), .. })),
         Op::Aggregate(aggregate) => {
             is_empty(&aggregate.input) && (!aggregate.keys.is_empty() || aggregate.window.is_some())

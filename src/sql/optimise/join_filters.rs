@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::Optimiser;
-use super::simplify::{conditions, junction, simplify_condition, subject};
+use super::conditions::without_searches;
+use super::pushdown::{Clauses, merged};
+use super::simplify::{junction, simplify_condition, truth};
 use crate::sql::ast::JoinKind;
 use crate::sql::logical::{Join, LEFT, RIGHT, padded_sides};
 use crate::sql::operation::Operation;
@@ -13,78 +15,62 @@ use crate::sql::scalar::{ColumnId, Scalar};
 
 impl Optimiser<'_> {
     /// Returns the conditions for each side. Those that have to wait for the join stay in `above`.
-    pub(super) fn filters_into_join(&mut self, join: &mut Join, above: &mut Vec<Scalar>) -> [Vec<Scalar>; 2] {
+    pub(super) fn filters_into_join(&mut self, join: &mut Join, above: &mut Clauses) -> [Clauses; 2] {
         let of_right: HashSet<ColumnId> = self.columns_of(&join.sides[RIGHT]).iter().map(|column| column.id).collect();
-        let mut own = join.conjuncts.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()).collect_vec();
+        let own = &mut join.conjuncts;
+        *own = own.iter().flat_map(|conjunct| simplify_condition(conjunct).conjuncts()).collect();
         let compared: HashSet<Scalar> =
             own.iter().filter(|conjunct| conjunct.is(Operation::Equal)).flat_map(Scalar::args).cloned().collect();
         own.retain(|conjunct| !matches!(conjunct.as_operation(), Some((Operation::IsNotNull, [value])) if compared.contains(value)));
-        if let Some(simplified) = conditions(above) {
-            *above = simplified;
-        }
-        let plain_tests = without_range_tests(above);
-        join.kind = without_needless_padding(join.kind, &plain_tests, &of_right);
 
-        let mut below = [Vec::new(), Vec::new()];
-        match join.kind {
-            JoinKind::Inner => {
-                own.append(above);
-                own.extend(implied_for_each_side(&own, &of_right));
-                copy_across_keys(&own, &own, &mut below, &of_right);
+        let mut below = [Clauses::new(), Clauses::new()];
+        let mut waiting = Vec::new();
+        for clause in std::iter::once(Vec::new()).chain(above.drain(..)) {
+            waiting = merged(&waiting, &clause);
+            for (clauses, moved) in below.iter_mut().zip(filter_into_join(join, &mut waiting, &of_right)) {
+                clauses.push_back(moved);
             }
-            JoinKind::Left | JoinKind::Right => {
-                let with_literal = |test: &Scalar| {
-                    test.as_operation().is_some_and(|(operation, sides)| {
-                        operation.is_comparison() && sides.iter().any(|side| side.as_literal().is_some())
-                    })
-                };
-                copy_across_keys(
-                    &plain_tests.into_iter().filter(with_literal).collect_vec(),
-                    &own,
-                    &mut below,
-                    &of_right,
-                );
-            }
-            JoinKind::Full | JoinKind::Semi | JoinKind::Anti => {}
         }
-        let takes_own = [
-            matches!(join.kind, JoinKind::Inner | JoinKind::Right | JoinKind::Semi),
-            !matches!(join.kind, JoinKind::Right | JoinKind::Full),
-        ];
-        move_to_sides(above, &mut below, padded_sides(join.kind).map(|is_padded| !is_padded), &of_right);
-        move_to_sides(&mut own, &mut below, takes_own, &of_right);
-        own.retain(|conjunct| super::simplify::truth(conjunct) != Some(true));
-        join.conjuncts = own;
+        above.push_back(waiting);
         below
     }
+}
 
-    /// The kind that `join` gets below a filter.
-    pub(super) fn kind_below(&mut self, join: &Join, conjuncts: &[Scalar]) -> JoinKind {
-        let of_right = self.columns_of(&join.sides[RIGHT]).iter().map(|column| column.id).collect();
-        let plain_tests = without_range_tests(&conditions(conjuncts).unwrap_or_default());
-        without_needless_padding(join.kind, &plain_tests, &of_right)
+fn filter_into_join(join: &mut Join, above: &mut Vec<Scalar>, of_right: &HashSet<ColumnId>) -> [Vec<Scalar>; 2] {
+    let plain_tests = without_searches(above);
+    join.kind = without_needless_padding(join.kind, &plain_tests, of_right);
+    let own = &mut join.conjuncts;
+    let mut below = [Vec::new(), Vec::new()];
+    let mut copied = [Vec::new(), Vec::new()];
+    match join.kind {
+        JoinKind::Inner => {
+            own.append(above);
+            own.extend(implied_for_each_side(own, of_right));
+            copy_across_keys(own, own, &mut copied, of_right);
+        }
+        JoinKind::Left | JoinKind::Right => {
+            let with_literal = |test: &Scalar| {
+                test.as_operation().is_some_and(|(operation, sides)| {
+                    operation.is_comparison() && sides.iter().any(|side| side.as_literal().is_some())
+                })
+            };
+            copy_across_keys(&plain_tests.into_iter().filter(with_literal).collect_vec(), own, &mut copied, of_right);
+        }
+        JoinKind::Full | JoinKind::Semi | JoinKind::Anti => {}
     }
+    let takes_own = [
+        matches!(join.kind, JoinKind::Inner | JoinKind::Right | JoinKind::Semi),
+        matches!(join.kind, JoinKind::Inner | JoinKind::Left | JoinKind::Semi),
+    ];
+    move_to_sides(above, &mut below, padded_sides(join.kind).map(|is_padded| !is_padded), of_right);
+    move_to_sides(own, &mut below, takes_own, of_right);
+    own.retain(|conjunct| truth(conjunct) != Some(true));
+    [LEFT, RIGHT].map(|side| [below[side].as_slice(), &copied[side]].concat())
 }
 
 /// The one side of a join that `value` is about: [`LEFT`] or [`RIGHT`].
 pub fn side_of(value: &Scalar, of_right: &HashSet<ColumnId>) -> Option<usize> {
     value.columns().map(|id| if of_right.contains(&id) { RIGHT } else { LEFT }).all_equal_value().ok()
-}
-
-/// Flink makes one test of a range out of several comparisons of a value, and its rules for joins do not know that test.
-fn without_range_tests(conjuncts: &[Scalar]) -> Vec<Scalar> {
-    let tests_by_subject = conjuncts.iter().filter_map(subject).counts();
-    let is_range_test = |conjunct: &Scalar| {
-        subject(conjunct).is_some_and(|tested| tests_by_subject[tested] > 1) || has_range_as_alternative(conjunct)
-    };
-    conjuncts.iter().filter(|conjunct| !is_range_test(conjunct)).cloned().collect()
-}
-
-fn has_range_as_alternative(condition: &Scalar) -> bool {
-    let Some((Operation::Or, alternatives)) = condition.as_operation() else { return false };
-    let is_range = |term: &Scalar| subject(term).is_some() && (term.is(Operation::And) || term.is(Operation::Or));
-    !alternatives.iter().filter_map(subject).all_unique()
-        || alternatives.iter().any(|term| is_range(term) || has_range_as_alternative(term))
 }
 
 /// An outer join need not make the rows that a condition above it drops.
@@ -108,7 +94,10 @@ fn move_to_sides(
     of_right: &HashSet<ColumnId>,
 ) {
     for condition in std::mem::take(conditions) {
-        match side_of(&condition, of_right) {
+        // Flink leaves no row of the first side that it may filter.
+        let is_false = truth(&condition) == Some(false);
+        let side = if is_false { may_take.iter().position(|may| *may) } else { side_of(&condition, of_right) };
+        match side {
             Some(side) if may_take[side] && !condition.is_volatile() => below[side].push(condition),
             _ => conditions.push(condition),
         }

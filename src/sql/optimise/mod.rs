@@ -1,26 +1,31 @@
 //! The rewrites by which Flink's optimiser decides what each operator gets, in the order in which it makes them.
 //!
-//! The order matters: once a SELECT with OVER is split up, nothing moves past it any more. Dropping the columns that
+//! The order matters: a constant that is put in a select list hides what was known of its column, and once a SELECT with OVER is split up, nothing moves past it any more. Dropping the columns that
 //! nobody reads comes last, and is done by `stream` as it builds the operators.
 
-pub mod computed_constants;
-mod constants;
+pub mod conditions;
+mod distinct;
 mod empty;
+mod evaluate;
+mod facts;
 pub mod join_filters;
 pub mod nulls;
 pub mod operands;
 mod over;
 mod pushdown;
-pub mod repeated_tests;
+mod ranks;
+mod reduce;
 pub mod simplify;
 pub mod uniqueness;
+mod values;
 mod window_bounds;
 mod window_properties;
 
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use self::constants::Reach;
+use self::pushdown::Clauses;
+use self::reduce::Pass;
 use super::limits::Budget;
 use super::logical::{Column, Node};
 use super::scalar::{ColumnId, Scalar};
@@ -29,38 +34,41 @@ use super::scalar::{ColumnId, Scalar};
 pub const MAX_SIZE: usize = 200_000;
 pub const MAX_DEPTH: usize = 10_000;
 
-/// A constant that gets into a join's condition makes a new filter, which may fix another column.
+/// A condition that has become simpler may move further, and then fix another column.
 const MAX_ROUNDS: usize = 3;
 
 pub struct Optimiser<'a> {
     budget: &'a mut Budget,
     /// The analyser counts up.
     last_column: ColumnId,
-    has_changed_a_join: bool,
-    /// The columns that have passed a test such as LIKE, on the way up from the sources.
-    never_constant: HashSet<ColumnId>,
+    has_changed_a_condition: bool,
 }
 
 impl<'a> Optimiser<'a> {
     pub fn new(budget: &'a mut Budget) -> Self {
-        Self { budget, last_column: ColumnId::MAX, has_changed_a_join: false, never_constant: HashSet::new() }
+        Self { budget, last_column: ColumnId::MAX, has_changed_a_condition: false }
     }
 
     pub fn optimise(&mut self, query: &mut Node) {
         self.drop_casts_of_window_bounds(query, &mut HashSet::new());
         self.project_operands(query);
+        self.drop_needless_distinct(query);
+        for pass in [Pass::Filters, Pass::SelectLists, Pass::Joins, Pass::Keys] {
+            self.reduce(query, pass);
+        }
         self.find_selected_window_properties(query, None);
-        self.put_in_constants(query, Reach::ThroughOver);
         self.split_overs(query);
         for _ in 0..MAX_ROUNDS {
-            self.has_changed_a_join = false;
-            self.push_down(query, Vec::new());
-            self.put_in_constants(query, Reach::UpToOver);
-            if !self.has_changed_a_join {
+            self.has_changed_a_condition = false;
+            self.push_down(query, Clauses::new());
+            self.reduce(query, Pass::AfterPushdown);
+            if !self.has_changed_a_condition {
                 break;
             }
         }
+        self.reduce(query, Pass::KeysAfterPushdown);
         empty::prune(query);
+        ranks::find(query);
     }
 
     pub fn column_for(&mut self, name: &Rc<str>, value: &Scalar) -> Column {
@@ -75,3 +83,6 @@ impl<'a> Optimiser<'a> {
         columns
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::Optimiser;
 use super::join_filters::side_of;
 use super::simplify::simplify_condition;
+use crate::sql::ast::JoinKind;
 use crate::sql::coercion::common;
 use crate::sql::family::Families;
 use crate::sql::logical::{Aggregate, Column, Join, LEFT, Node, Op, RIGHT};
@@ -28,7 +29,20 @@ impl Optimiser<'_> {
         if let Op::Aggregate(aggregate) = &mut *node.op {
             self.project_for_aggregate(aggregate);
         }
+        self.project_for_subquery(node);
         self.project_for_join(node);
+    }
+
+    /// That of EXISTS has what the join compares, in the place of its select list.
+    fn project_for_subquery(&mut self, node: &mut Node) {
+        if let Op::Join(Join { sides: [_, subquery], kind: JoinKind::Semi | JoinKind::Anti, conjuncts, .. }) =
+            &mut *node.op
+            && let Op::Filter { .. } = *subquery.op
+        {
+            let compared: HashSet<ColumnId> = conjuncts.iter().flat_map(Scalar::columns).collect();
+            let columns = self.columns_of(subquery).into_iter().filter(|column| compared.contains(&column.id));
+            subquery.project(columns.map(|column| column.passed_on(node.span)).collect());
+        }
     }
 
     fn column_of(&mut self, value: &Scalar, computed: &mut Computed) -> Scalar {

@@ -7,15 +7,23 @@ use itertools::Itertools;
 use super::simplify::simplify_condition;
 use crate::sql::ast::JoinKind;
 use crate::sql::limits::Budget;
-use crate::sql::logical::{Column, Join, LEFT, Node, Op, Over, RIGHT, padded_sides};
+use crate::sql::logical::{Aggregate, Column, Join, LEFT, Node, Op, Over, RIGHT, padded_sides};
 use crate::sql::operation::Operation;
 use crate::sql::scalar::{ColumnId, Scalar};
 
 /// A long chain of joins would multiply them.
 pub const MAX_KEYS: usize = 8;
 
+pub fn has_one_row_per_group(aggregate: &Aggregate, budget: &mut Budget) -> bool {
+    let grouped: BTreeSet<ColumnId> = aggregate.keys.iter().filter_map(|(_, key)| key.as_column()).collect();
+    !grouped.is_empty()
+        && aggregate.window.is_none()
+        && aggregate.grouping_sets.is_none()
+        && are_unique(&aggregate.input, &grouped, budget)
+}
+
 /// Columns from both sides of a join count only if those of each side tell its rows apart.
-pub fn are_unique(node: &Node, columns: &BTreeSet<ColumnId>, budget: &mut Budget) -> bool {
+fn are_unique(node: &Node, columns: &BTreeSet<ColumnId>, budget: &mut Budget) -> bool {
     if !unique_keys(node, budget).iter().any(|key| key.is_subset(columns)) {
         return false;
     }
@@ -54,7 +62,7 @@ pub fn unique_keys(node: &Node, budget: &mut Budget) -> Vec<BTreeSet<ColumnId>> 
                 }
                 None if aggregate.calls.iter().all(|(_, call)| call.gives_back_a_lone_operand()) => {
                     // Flink drops it if the rows are unique already, and their keys then go on.
-                    let mut keys = renamed_keys(&aggregate.input, &aggregate.keys, budget);
+                    let mut keys = keys_without_aggregate(aggregate, budget);
                     keys.push(key.collect());
                     keys
                 }
@@ -64,6 +72,17 @@ pub fn unique_keys(node: &Node, budget: &mut Budget) -> Vec<BTreeSet<ColumnId>> 
         Op::Join(join) => of_join(join, budget),
         _ => Vec::new(),
     }
+}
+
+/// None unless each group has one row.
+fn keys_without_aggregate(
+    Aggregate { input, keys, calls, .. }: &Aggregate,
+    budget: &mut Budget,
+) -> Vec<BTreeSet<ColumnId>> {
+    let results = calls.iter().filter_map(|(column, call)| Some((column.clone(), call.args.first()?.clone())));
+    let found = renamed_keys(input, &keys.iter().cloned().chain(results).collect_vec(), budget);
+    let grouped: BTreeSet<ColumnId> = keys.iter().map(|(column, _)| column.id).collect();
+    if found.iter().any(|key| key.is_subset(&grouped)) { found } else { Vec::new() }
 }
 
 fn renamed_keys(input: &Node, items: &[(Column, Scalar)], budget: &mut Budget) -> Vec<BTreeSet<ColumnId>> {

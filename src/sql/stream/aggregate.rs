@@ -1,7 +1,5 @@
 //! GROUP BY and DISTINCT.
 
-use std::collections::BTreeSet;
-
 use itertools::Itertools;
 
 use super::Builder;
@@ -15,8 +13,8 @@ use super::unread_operands::Projection;
 use crate::base::source::Span;
 use crate::sql::logical::{Aggregate, AggregateCall, Column};
 use crate::sql::operation::Operation;
-use crate::sql::optimise::uniqueness::are_unique;
-use crate::sql::scalar::{ColumnId, Scalar};
+use crate::sql::optimise::uniqueness::has_one_row_per_group;
+use crate::sql::scalar::Scalar;
 use crate::sql::types;
 
 struct InputOrder {
@@ -29,7 +27,7 @@ impl Builder {
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate, needed: &Needed, span: Span) -> Stream {
         let calls = Calls { written: &aggregate.calls, needed };
         self.note_hint_above_aggregate(aggregate, span);
-        let has_lone_rows = self.has_one_row_per_group(aggregate);
+        let has_lone_rows = has_one_row_per_group(aggregate, &mut self.budget);
         if has_lone_rows && calls.read().iter().all(|(_, call)| call.gives_back_a_lone_operand()) {
             let keys = aggregate.keys.iter().filter(|(column, _)| needed.contains(&column.id)).map(|(_, key)| key);
             let read = columns_in(keys.chain(calls.read().into_iter().flat_map(|(_, call)| call.operands())));
@@ -42,22 +40,18 @@ impl Builder {
             return without_aggregate(stream, aggregate, &calls.read());
         }
         let (stream, _) = self.unpruned(&aggregate.input);
+        self.note_calls_on_keys(aggregate, &calls, span);
         self.note_sums_without_nulls(&stream, aggregate, &calls, span);
         self.note_filtered_aggregate_below(&stream, span);
-        self.note_constant_keys(&stream, aggregate, &calls, span);
-        self.note_repeated_keys(&stream, aggregate, &calls, span);
-        self.note_calls_on_keys(&stream, aggregate, &calls, span);
+        self.note_aggregate_after_subquery(&stream, span);
+        self.note_repeated_keys(&stream, aggregate, span);
         self.note_grouping_by_results_like_keys(&stream, aggregate, span);
         self.note_distinct_in_union(&stream, &calls, span);
         self.note_counted_columns(aggregate, span);
         self.note_join_below(&stream, aggregate, &calls, span);
         self.note_rewrites(&calls.read(), aggregate, span);
 
-        let (mut constants, mut keys): (Vec<_>, Vec<_>) =
-            aggregate.keys.iter().partition(|(_, value)| value.is_constant());
-        if keys.is_empty() && aggregate.window.is_none() && !constants.is_empty() {
-            keys.push(constants.remove(0));
-        }
+        let (constants, keys): (Vec<_>, Vec<_>) = aggregate.keys.iter().partition(|(_, value)| value.is_constant());
         let is_in_every_set = |key: &&(Column, Scalar)| key.0.data_type.nullable == key.1.data_type.nullable;
         let keeps_its_window = aggregate.grouping_sets.is_none()
             || keys.iter().filter(|(_, value)| self.mark_of(&stream, value).is_window_bound()).all(is_in_every_set);
@@ -82,14 +76,6 @@ impl Builder {
             branch.values.extend(constants.iter().map(|(column, value)| (column.id, value.clone())));
         }
         result
-    }
-
-    pub(super) fn has_one_row_per_group(&mut self, aggregate: &Aggregate) -> bool {
-        let grouped: BTreeSet<ColumnId> = aggregate.keys.iter().filter_map(|(_, key)| key.as_column()).collect();
-        !grouped.is_empty()
-            && aggregate.window.is_none()
-            && aggregate.grouping_sets.is_none()
-            && are_unique(&aggregate.input, &grouped, &mut self.budget)
     }
 
     /// Flink has a plan that keeps the keys as they are written, and may have one that keeps them in the input's order.

@@ -6,14 +6,15 @@ use itertools::Itertools;
 
 use super::Builder;
 use super::calc::{Branch, Needed, Stream};
-use super::choices::{Choice, is_subquery, without_calcs};
-use super::costs::{costs_work, has_guessed_selectivity};
+use super::choices::{Choice, without_calcs};
+use super::costs::has_guessed_selectivity;
 use super::graph::{Feature, Kind, Operator, OperatorId, State};
 use super::layout::{Calls, Layout, plain_column};
 use crate::base::source::Span;
 use crate::sql::aggregate_function::AggregateFunction;
-use crate::sql::logical::{Aggregate, AggregateCall, Column, Lifetime, Op, is_plain_copy};
+use crate::sql::logical::{Aggregate, AggregateCall, Column, Lifetime, Node, Op, is_plain_copy};
 use crate::sql::optimise::simplify::simplify;
+use crate::sql::optimise::uniqueness::has_one_row_per_group;
 use crate::sql::scalar::{Fingerprint, Scalar};
 
 /// An aggregate with its keys in another order, which is cheaper only together with what follows.
@@ -24,21 +25,6 @@ pub struct Twin {
 }
 
 impl Builder {
-    /// Stands for the operator below an aggregate, and for which steps in between are plain copies. Flink drops those,
-    /// and some of its rules apply only then.
-    fn way_from_operator(&mut self, stream: &Stream, aggregate: &Aggregate) -> Fingerprint {
-        let mut are_copies = Vec::new();
-        let mut below = &aggregate.input;
-        while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
-            if let Op::Project { items, .. } = &*below.op {
-                are_copies.push(is_plain_copy(items, &self.columns_of(input)));
-            }
-            below = input;
-        }
-        let kinds = stream.0.iter().map(|branch| self.operators[branch.from].kind).collect_vec();
-        Fingerprint::of((kinds, are_copies))
-    }
-
     /// Without a projection between two aggregates, the hint of the upper one reaches the lower one too.
     pub(super) fn note_hint_above_aggregate(&mut self, aggregate: &Aggregate, span: Span) {
         let mut below = &aggregate.input;
@@ -60,8 +46,9 @@ impl Builder {
     }
 
     /// A sum of values that are never NULL can do without its count, at the same cost. Flink keeps the written form,
-    /// unless the cost of its input is still in flux: that of an aggregate which it may merge with this one, or that of
-    /// a subquery. A sum of a constant goes either way too.
+    /// unless the cost of its input is still in flux: that of a subquery on filtered rows, or of an aggregate on them
+    /// that another filter or no Calc follows. A sum of a constant goes either way too, and so does one beside
+    /// `MAX(key)` or its kin.
     pub(super) fn note_sums_without_nulls(
         &mut self,
         stream: &Stream,
@@ -78,20 +65,22 @@ impl Builder {
         {
             return;
         }
-        let is_in_flux = match &*without_calcs(&aggregate.input).op {
-            Op::Aggregate(_) => self.has_one_row_per_group(aggregate),
-            Op::Join(join) => is_subquery(join),
+        let needs_no_calc = branch.values.values().all(|operand| operand.as_column().is_some());
+        let below = without_calcs(&aggregate.input);
+        let is_in_flux = match &*below.op {
+            Op::Aggregate(_) => is_filtered(below) && (needs_no_calc || !branch.filter.is_empty()),
+            Op::Join(join) => is_filtered(below) && join.is_subquery(),
             _ => false,
         };
         let sums_a_constant = calls.read().iter().flat_map(|(_, call)| &call.args).any(|term| stream.is_fixed(term));
-        if is_in_flux || sums_a_constant {
+        let has_call_on_key = aggregate.calls.iter().any(|(_, call)| may_give_way_to_key(call, aggregate));
+        if is_in_flux || sums_a_constant || has_call_on_key {
             self.note_choice(span, Choice::SumWithoutNulls);
         }
     }
 
     /// For an aggregate that the graph leaves out.
     pub(super) fn note_removal(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        self.note_constant_keys(stream, aggregate, calls, span);
         self.note_filtered_aggregate_below(stream, span);
         let takes_a_hint = |operator: &Operator| matches!(operator.kind, Kind::Aggregate | Kind::Join);
         if aggregate.lifetime != Lifetime::OfPlatform && self.operators.iter().any(takes_a_hint) {
@@ -99,8 +88,7 @@ impl Builder {
             self.note_choice_on(span, Choice::StrayHint, (aggregate.lifetime, below.collect_vec()));
         }
         if calls.written.iter().any(|(_, call)| !call.gives_back_a_lone_operand()) {
-            let way = self.way_from_operator(stream, aggregate);
-            self.note_choice_on(span, Choice::UnreadAggregate, (way, aggregate.keys.len(), calls.read().len()));
+            self.note_choice(span, Choice::UnreadAggregate);
         }
     }
 
@@ -118,25 +106,27 @@ impl Builder {
         if tested.is_empty() || !tested.iter().all(|column| grouped.contains(column)) {
             return;
         }
-        let tests = Fingerprint::of(input.filter.iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec());
-        self.tests_of_keys.insert(id, tests);
+        self.filtered_by_keys.insert(id);
         if input.filter.iter().any(has_guessed_selectivity) {
-            self.note_key_order(tests, span);
+            self.note_choice(span, Choice::KeyOrder);
         }
     }
 
     pub(super) fn note_filtered_aggregate_below(&mut self, stream: &Stream, span: Span) {
-        for branch in &stream.0 {
-            if let Some(&tests) = self.tests_of_keys.get(&branch.from) {
-                self.note_key_order(tests, span);
-            }
+        if stream.0.iter().any(|branch| self.filtered_by_keys.contains(&branch.from)) {
+            self.note_choice(span, Choice::KeyOrder);
         }
     }
 
-    /// Any operator can tip it, and so can another kind of test.
-    fn note_key_order(&mut self, tests: Fingerprint, span: Span) {
-        self.note_choice(span, Choice::KeyOrder);
-        self.note_choice_on(span, Choice::KeyOrder, tests);
+    /// Once that aggregate is gone, the filter can move past the operator below it.
+    pub(super) fn note_filter_after_needless_aggregate(&mut self, filtered: &Node, span: Span) {
+        if let Op::Aggregate(aggregate) = &*filtered.op
+            && matches!(*without_calcs(&aggregate.input).op, Op::Aggregate(_) | Op::Join(_))
+            && aggregate.calls.iter().all(|(_, call)| call.gives_back_a_lone_operand())
+            && has_one_row_per_group(aggregate, &mut self.budget)
+        {
+            self.note_choice(span, Choice::FilterAfterRemovedAggregate);
+        }
     }
 
     pub(super) fn note_twin(&mut self, usual: &Stream, twin: &Stream) {
@@ -149,20 +139,12 @@ impl Builder {
 
     /// The rule that rewrites sums and averages also puts the key in the place of `MAX(key)` and its kin. Its plan wins
     /// if it is left with fewer calls.
-    pub(super) fn note_calls_on_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
+    pub(super) fn note_calls_on_keys(&mut self, aggregate: &Aggregate, calls: &Calls, span: Span) {
         let read = calls.read().into_iter().map(|(_, call)| call).unique().collect_vec();
         let (on_keys, others): (Vec<_>, Vec<_>) = read.iter().partition(|call| may_give_way_to_key(call, aggregate));
         let calls_left = number_of_rewritten_calls(&others);
         if !on_keys.is_empty() && calls_left < read.len() {
-            let shapes = read.iter().map(|call| {
-                let parts = number_of_rewritten_calls(&[call]);
-                (&call.function, call.distinct, may_give_way_to_key(call, aggregate), parts)
-            });
-            // It computes an average from the rows that come out, so how many those are decides too.
-            let has_average = others.iter().any(|call| call.function == AggregateFunction::Avg);
-            let keys = aggregate.keys.iter().map(|(_, key)| key);
-            let input = has_average.then(|| (self.footing(stream, keys), self.selectivity(&aggregate.input)));
-            self.note_choice_on(span, Choice::CallOnKey, (shapes.collect_vec(), calls_left, input));
+            self.note_choice(span, Choice::CallOnKey);
         }
     }
 
@@ -221,37 +203,16 @@ impl Builder {
         let Some(places) = self.results_like_keys.get(&from) else { return };
         let is_on_one = |condition: &Scalar| condition.columns().any(|column| places.contains(&column));
         if filter.iter().any(is_on_one) {
-            let conditions = filter.iter().map(|condition| condition.walk().map(Scalar::callee).collect_vec());
-            let tested = filter.iter().flat_map(Scalar::columns).collect_vec();
-            self.note_choice_on(span, Choice::CallOnKey, (places.clone(), conditions.collect_vec(), tested));
+            self.note_choice(span, Choice::CallOnKey);
         }
     }
 
-    pub(super) fn note_constant_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        let has_own_keys = stream.0.iter().any(|branch| !self.operators[branch.from].keys.is_empty());
-        if has_own_keys && aggregate.keys.iter().any(|(_, key)| stream.is_fixed(key)) {
-            let keys = aggregate.keys.iter().map(|(_, key)| (key.is_constant(), stream.is_fixed(key))).collect_vec();
-            let can_be_removed = calls.read().iter().all(|(_, call)| call.gives_back_a_lone_operand());
-            if can_be_removed && !calls.read().is_empty() {
-                // A projection above can decide whether Flink removes it.
-                self.note_choice(span, Choice::ConstantKey);
-            }
-            let way = self.way_from_operator(stream, aggregate);
-            let mut unread = calls.written.iter().filter(|(column, _)| !calls.needed.contains(&column.id));
-            let computes_in_vain = unread.any(|(_, call)| {
-                call.operands().any(|operand| stream.0.iter().any(|branch| costs_work(&branch.resolve(operand))))
-            });
-            self.note_choice_on(span, Choice::ConstantKey, (keys, can_be_removed, way, computes_in_vain));
-        }
-    }
-
-    pub(super) fn note_repeated_keys(&mut self, stream: &Stream, aggregate: &Aggregate, calls: &Calls, span: Span) {
+    pub(super) fn note_repeated_keys(&mut self, stream: &Stream, aggregate: &Aggregate, span: Span) {
         let [branch] = stream.0.as_slice() else { return };
         let columns =
             aggregate.keys.iter().filter_map(|(_, key)| simplify(&branch.resolve(key), &|_| false).as_column());
         if aggregate.window.is_none() && !columns.collect_vec().into_iter().all_unique() {
-            let more = (aggregate.keys.len(), functions(calls));
-            self.note_choice_about(span, Choice::RepeatedKey, &aggregate.input, &Needed::new(), more);
+            self.note_choice(span, Choice::RepeatedKey);
         }
     }
 
@@ -338,6 +299,10 @@ fn functions(calls: &Calls) -> Fingerprint {
     Fingerprint::of(
         written.map(|(column, call)| (&call.function, call.distinct, calls.needed.contains(&column.id))).collect_vec(),
     )
+}
+
+fn is_filtered(node: &Node) -> bool {
+    matches!(*node.op, Op::Filter { .. }) || node.op.inputs().iter().any(is_filtered)
 }
 
 fn is_sum(call: &AggregateCall) -> bool {

@@ -16,7 +16,8 @@ use crate::sql::analyse::literals::milliseconds;
 use crate::sql::family::Families;
 use crate::sql::logical::{ALL_COLUMNS, Column};
 use crate::sql::operation::Operation;
-use crate::sql::optimise::simplify::{conditions, literal_results, simplify, simplify_condition, truth};
+use crate::sql::optimise::conditions::conditions;
+use crate::sql::optimise::simplify::{literal_results, simplify, simplify_condition, truth};
 use crate::sql::optimise::uniqueness::keys_of_copies;
 use crate::sql::optimise::{MAX_DEPTH, MAX_SIZE};
 use crate::sql::scalar::{Callee, ColumnId, Fingerprint, Form, Memo, Scalar, total_size};
@@ -286,10 +287,10 @@ impl Builder {
         let input = &self.operators[from];
         let is_time = |value: &Scalar| mark(value, &input.row).is_time();
         let simplified = values.iter().map(|(_, value)| simplify(value, &is_time)).collect_vec();
-        let passable = conditions(filter);
-        let kept = passable.as_deref().unwrap_or_default();
-        let has_filter = passable.is_none() || !kept.is_empty();
-        let is_empty = passable.is_none() || input.kind == Kind::Nothing;
+        // It is too late for Flink to drop a query that can give no row.
+        let kept = &conditions(filter).unwrap_or_else(|| filter.to_vec());
+        let has_filter = !kept.is_empty();
+        let is_empty = input.kind == Kind::Nothing;
         let is_identity = simplified.iter().map(Scalar::as_column).eq((0..input.row.len()).map(Some));
         let may_be_identity = input.row.iter().any(|slot| slot.name.text() == ALL_COLUMNS)
             && simplified
@@ -327,7 +328,7 @@ impl Builder {
             self.beyond(span, "an expression");
         }
 
-        if passable.is_none() || filter.iter().any(|condition| truth(&simplify_condition(condition)).is_some()) {
+        if filter.iter().any(|condition| truth(&simplify_condition(condition)).is_some()) {
             let conditions = filter.iter().map(|condition| meaning(condition, &self.operators[from].row)).collect_vec();
             self.note_choice_on(span, Choice::LateFolding, conditions);
         }
@@ -349,6 +350,7 @@ impl Builder {
             return *id;
         }
         self.note_guessed_filter(from, kept, &simplified, span);
+        self.note_computation_after_subquery(from, &simplified, span);
         self.note_filter_on_results_like_keys(from, kept, span);
         let names = operator.row.iter().map(|slot| slot.name.clone()).collect_vec();
         let is_on_updates = operator.changes.updates();

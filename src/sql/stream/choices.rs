@@ -10,12 +10,9 @@ use super::calc::{Branch, Needed, Stream};
 use super::costs::{costs_work, has_guessed_selectivity};
 use super::graph::{Kind, Operator, OperatorId};
 use crate::base::source::Span;
-use crate::sql::ast::JoinKind;
 use crate::sql::family::Families;
-use crate::sql::logical::{Column, Join, LEFT, Node, Op};
+use crate::sql::logical::{Aggregate, Column, Node, Op, Over};
 use crate::sql::operation::Operation;
-use crate::sql::optimise::repeated_tests::RepeatedTest;
-use crate::sql::optimise::uniqueness::passed_on;
 use crate::sql::scalar::{ColumnId, Fingerprint, Scalar, total_size};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -41,18 +38,14 @@ pub enum Choice {
     /// Its outcome shows only after the rewrites that fold conditions.
     #[strum(to_string = "whether Flink sees that a condition always or never holds")]
     LateFolding,
-    #[strum(to_string = "whether Flink works out a value from a column that a filter has fixed")]
-    ComputedConstant,
     #[strum(to_string = "an aggregate of the group's own key")]
     CallOnKey,
-    #[strum(to_string = "whether Flink keeps a key that a filter has fixed")]
-    ConstantKey,
+    #[strum(to_string = "where Flink applies the filter after an aggregate that it removes")]
+    FilterAfterRemovedAggregate,
     #[strum(to_string = "whether Flink aggregates before this join")]
     AggregateBeforeJoin,
     #[strum(to_string = "where Flink applies the filters around a window")]
     FiltersAroundWindow,
-    #[strum(to_string = "how Flink merges two filters on one value")]
-    RepeatedTest,
     #[strum(to_string = "the order in which Flink applies two subqueries")]
     SubqueryOrder,
     #[strum(to_string = "whether Flink applies a subquery before the join below it")]
@@ -105,7 +98,12 @@ pub enum Grounds {
 }
 
 impl Builder {
+    /// For a choice between plans of nearly equal cost. Any other form of the query can tip it, though no literal does.
     pub(super) fn note_choice(&mut self, span: Span, choice: Choice) {
+        self.note_choice_on(span, choice, self.form_of_query);
+    }
+
+    pub(super) fn note_choice_for_other_operators(&mut self, span: Span, choice: Choice) {
         self.graph.choices.push(ChoiceMade { span, choice, grounds: Grounds::AllOperators });
     }
 
@@ -143,24 +141,18 @@ impl Builder {
         Fingerprint::of(stream.0.iter().map(of_branch).collect_vec())
     }
 
-    /// For a choice that `node` decides, together with which of its columns are `needed`, and `more`.
-    pub(super) fn note_choice_about(
-        &mut self,
-        span: Span,
-        choice: Choice,
-        node: &Node,
-        needed: &Needed,
-        more: impl Hash,
-    ) {
+    /// For a choice that `node` decides, together with which of its columns are `needed`.
+    pub(super) fn note_choice_about(&mut self, span: Span, choice: Choice, node: &Node, needed: &Needed) {
         let mut columns = HashMap::new();
-        let outline = self.outline(node, &mut columns);
+        let form = self.form(node, &mut columns);
         let needed = needed.iter().filter_map(|id| columns.get(id)).sorted().collect_vec();
-        self.note_choice_on(span, choice, (outline, needed, more));
+        self.note_choice_on(span, choice, (form, needed));
     }
 
-    /// Leaves out the values of literals. `columns` gets what stands for each column.
-    fn outline(&mut self, node: &Node, columns: &mut HashMap<ColumnId, Fingerprint>) -> Fingerprint {
-        let inputs = node.op.inputs().iter().map(|input| self.outline(input, columns)).collect_vec();
+    /// Leaves out literals, aliases, types, and a table's columns that nothing mentions. `columns` gets what stands for
+    /// each column.
+    pub(super) fn form(&mut self, node: &Node, columns: &mut HashMap<ColumnId, Fingerprint>) -> Fingerprint {
+        let inputs = node.op.inputs().iter().map(|input| self.form(input, columns)).collect_vec();
         let values = node.op.values();
         if !self.budget.affords(1 + total_size(values.iter().copied()), node.span) {
             return Fingerprint::of(());
@@ -168,18 +160,23 @@ impl Builder {
         let terms = values
             .into_iter()
             .flat_map(Scalar::walk)
-            .map(|term| (term.callee(), term.as_column().and_then(|id| columns.get(&id))));
+            .map(|term| (term.callee(), term.args().len(), term.as_column().and_then(|id| columns.get(&id))));
         let terms = Fingerprint::of(terms.collect_vec());
-        let own = self.columns_of(node);
-        for (position, column) in own.iter().enumerate() {
-            columns.entry(column.id).or_insert_with(|| Fingerprint::of((position, &column.name, &column.data_type)));
+        let (join_kind, calls) = match &*node.op {
+            Op::Join(join) => (Some(join.kind), Vec::new()),
+            Op::Aggregate(Aggregate { calls, .. }) | Op::Over(Over { calls, .. }) => {
+                (None, calls.iter().map(|(_, call)| (&call.function, call.distinct)).collect())
+            }
+            _ => (None, Vec::new()),
+        };
+        let form = Fingerprint::of((std::mem::discriminant(&*node.op), inputs, terms, join_kind, calls));
+        for (position, Column { id, name, data_type }) in self.columns_of(node).into_iter().enumerate() {
+            columns.entry(id).or_insert_with(|| match &*node.op {
+                Op::Scan { table, .. } => Fingerprint::of((&table.name.text, name, data_type.nullable)),
+                _ => Fingerprint::of((form, position)),
+            });
         }
-        Fingerprint::of((
-            std::mem::discriminant(&*node.op),
-            inputs,
-            terms,
-            own.iter().map(|column| columns[&column.id]).collect_vec(),
-        ))
+        form
     }
 
     /// Stands for the share of rows that Flink expects `node` to give, which no projection changes.
@@ -194,29 +191,6 @@ impl Builder {
         }
         let terms = values.into_iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec();
         Fingerprint::of((std::mem::discriminant(&*node.op), inputs, terms))
-    }
-
-    pub(super) fn note_repeated_test(&mut self, RepeatedTest { span, conditions }: RepeatedTest) {
-        match conditions {
-            Some(conditions) => self.note_choice_on(span, Choice::RepeatedTest, conditions),
-            None => self.note_choice_for_any_edit(span, Choice::RepeatedTest),
-        }
-    }
-
-    pub(super) fn note_stacked_subqueries(&mut self, join: &Join, needed: &Needed, span: Span) {
-        let Some(lower) = subquery_join_below(join).filter(|_| is_subquery(join)) else { return };
-        match subquery_join_below(lower) {
-            None => self.note_choice_about(span, Choice::SubqueryOrder, &join.sides[LEFT], needed, join.kind),
-            // An outline for each link of a chain would take time by the square of its length.
-            Some(_) => self.note_choice(span, Choice::SubqueryOrder),
-        }
-    }
-
-    pub(super) fn note_subquery_above_inner_join(&mut self, join: &Join, span: Span) {
-        let below = without_calcs(&join.sides[LEFT]);
-        if is_subquery(join) && matches!(&*below.op, Op::Join(Join { kind: JoinKind::Inner, as_of: None, .. })) {
-            self.note_choice_about(span, Choice::SubqueryBeforeJoin, &join.sides[LEFT], &Needed::new(), join.kind);
-        }
     }
 
     /// `items` are computed before the operator.
@@ -238,7 +212,7 @@ impl Builder {
         }
     }
 
-    /// Flink merges the two Calcs unless that drops a test, since it then expects more rows.
+    /// Flink merges the two Calcs unless it then expects more rows, as when that drops a test, or more work.
     pub(super) fn note_filters_around_window(
         &mut self,
         before: &Stream,
@@ -258,25 +232,16 @@ impl Builder {
                     [&branch.filter, &after.filter].map(|filter| filter.iter().map(Fingerprint::of).collect_vec());
                 self.note_choice_on(span, Choice::FiltersAroundWindow, filters);
             }
-            if branch.values.values().any(Scalar::is_constant) {
-                let tests = after.filter.iter().map(|test| test.walk().map(Scalar::callee).collect_vec());
-                self.note_choice_on(span, Choice::FiltersAroundWindow, (&tested, tests.collect_vec()));
+            let is_filtered = !branch.filter.is_empty();
+            let computes = branch.values.values().any(costs_work) || self.operators[branch.from].kind == Kind::Over;
+            let may_cost_more_merged = if after.filter.iter().any(has_guessed_selectivity) {
+                is_filtered || computes
+            } else {
+                is_filtered && computes
+            };
+            if may_cost_more_merged || branch.values.values().any(Scalar::is_constant) {
+                self.note_choice(span, Choice::FiltersAroundWindow);
             }
-        }
-    }
-
-    /// Flink may copy or reorder the columns of an aggregate or a rank only after the subquery.
-    pub(super) fn note_moved_columns_below_subquery(&mut self, join: &Join, needed: &Needed, span: Span) {
-        let mut below = &join.sides[LEFT];
-        let mut moves_a_column = false;
-        while let Op::Project { input, .. } | Op::Filter { input, .. } = &*below.op {
-            if let Op::Project { items, .. } = &*below.op {
-                moves_a_column |= !items.iter().filter_map(|(_, value)| passed_on(value)).is_sorted_by(|a, b| a < b);
-            }
-            below = input;
-        }
-        if is_subquery(join) && moves_a_column && matches!(*below.op, Op::Aggregate(_) | Op::Over(_)) {
-            self.note_choice_about(span, Choice::ProjectionBesideSubquery, &join.sides[LEFT], needed, join.kind);
         }
     }
 
@@ -292,53 +257,12 @@ impl Builder {
         }
     }
 
-    /// Flink expects few NULLs, so to drop them before the subquery is hardly worth a Calc.
-    pub(super) fn note_weak_filter_beside_subquery(&mut self, join: &Join, left: &Stream, span: Span) {
-        let drops_only_nulls = |branch: &Branch| {
-            !branch.filter.is_empty() && branch.filter.iter().all(|condition| condition.is(Operation::IsNotNull))
-        };
-        if is_subquery(join) && left.0.iter().any(drops_only_nulls) {
-            self.note_choice(span, Choice::FilterBesideSubquery);
+    /// Which columns and keys Flink gives it depends on when it finds that there are no rows.
+    pub(super) fn note_state_of_empty_query(&mut self, operator: &Operator) {
+        let is_sink = matches!(operator.kind, Kind::Enforcer | Kind::TimestampInserter | Kind::Writer);
+        if !is_sink && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing) {
+            self.note_choice_for_any_edit(operator.span, Choice::EmptyInput);
         }
-    }
-
-    /// A query that the model finds empty may not be so to Flink, and the sink's key then decides on a materialiser.
-    pub(super) fn note_key_after_empty_query(&mut self, key: &[&str], span: Span) {
-        if !key.is_empty() && self.has_empty_query() {
-            self.note_choice_on(span, Choice::EmptyInput, key);
-        }
-    }
-
-    /// If it is empty only by two filters that Flink does not merge, Flink builds all that the graph leaves out.
-    pub(super) fn note_query_emptied_by_repeated_test(&mut self) {
-        let keeps_state_above_it = self.operators.iter().any(|operator| self.keeps_state_of_empty_query(operator));
-        let repeated = self.graph.choices.iter().find(|made| made.choice == Choice::RepeatedTest);
-        if let Some(&ChoiceMade { span, choice, .. }) =
-            repeated.filter(|_| self.has_empty_query() && !keeps_state_above_it)
-        {
-            self.note_choice_for_any_edit(span, choice);
-        }
-    }
-
-    pub(super) fn keeps_state_of_empty_query(&self, operator: &Operator) -> bool {
-        operator.is_keyed
-            && operator.kind != Kind::Materializer
-            && operator.inputs.iter().any(|input| self.operators[*input].kind == Kind::Nothing)
-    }
-
-    fn has_empty_query(&self) -> bool {
-        self.operators.iter().any(|operator| operator.kind == Kind::Nothing)
-    }
-}
-
-pub(super) fn is_subquery(join: &Join) -> bool {
-    matches!(join.kind, JoinKind::Semi | JoinKind::Anti)
-}
-
-fn subquery_join_below(join: &Join) -> Option<&Join> {
-    match &*without_calcs(&join.sides[LEFT]).op {
-        Op::Join(lower) if is_subquery(lower) => Some(lower),
-        _ => None,
     }
 }
 

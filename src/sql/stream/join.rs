@@ -55,10 +55,7 @@ impl Builder {
         let left = self.node(&join.sides[LEFT], &for_left);
         let right = self.node(&join.sides[RIGHT], if join.as_of.is_some() { &of_right } else { &for_right });
         let streams = [left, right];
-        self.note_stacked_subqueries(join, needed, span);
-        self.note_subquery_above_inner_join(join, span);
-        self.note_moved_columns_below_subquery(join, needed, span);
-        self.note_weak_filter_beside_subquery(join, &streams[LEFT], span);
+        self.note_place_of_subquery(join, &streams[LEFT], span);
         let version = join.as_of.as_ref().map(|time| self.version(time, &streams, &right_columns, span));
         let condition = self.condition(join, &streams, &of_right);
         let kind = match &version {
@@ -81,12 +78,12 @@ impl Builder {
             .map(|columns| columns.into_iter().filter(|column| stored.contains(&column.id)).collect_vec());
         let sides = [LEFT, RIGHT].map(|side| self.side(&streams[side], &columns[side], &condition, side, kind, span));
         for side in [LEFT, RIGHT] {
-            if columns[side].is_empty() && condition.equalities.is_empty() {
-                for either in &join.sides {
-                    self.note_choice_about(span, Choice::UnreadJoinSide, either, &Needed::new(), ());
-                }
+            // Only the rows of a subquery can do without a column.
+            let needs_a_column = side == LEFT || !join.is_subquery();
+            if sides[side].input.row.is_empty() && needs_a_column {
+                self.note_choice(span, Choice::UnreadJoinSide);
             } else if streams[side].0.iter().any(|branch| self.twins.contains_key(&branch.from)) {
-                self.note_choice_about(span, Choice::JoinedKeyOrder, &join.sides[side], &stored, ());
+                self.note_choice_about(span, Choice::JoinedKeyOrder, &join.sides[side], &stored);
             }
         }
         if let Some(version) = &version {
@@ -124,19 +121,20 @@ impl Builder {
         if kind == Kind::WindowJoin && condition.is_by_processing_time {
             self.report(Rule::NotInStreaming, span, "Flink has no window join by processing time", "use an event time");
         }
-        // The test of NOT IN is no key to begin with, so no constant has taken its place.
-        let is_not_in = join.conjuncts.iter().any(|test| test.is(Operation::IsNotFalse) && test.columns().count() > 1);
         let has_fixed_key = |side: usize| condition.equalities.iter().any(|pair| streams[side].is_fixed(&pair[side]));
-        let may_lose_its_key = kind != Kind::TemporalJoin && (has_fixed_key(LEFT) || has_fixed_key(RIGHT));
-        if may_lose_its_key || condition.equalities.is_empty() && kind != Kind::WindowJoin && !is_not_in {
-            for side in [LEFT, RIGHT] {
-                self.note_choice_about(span, Choice::JoinWithoutKey, &join.sides[side], &stored, (side, join.kind));
-            }
+        // Flink may compute such a condition before the join, and store its result.
+        let tests_one_side = matches!(join.conjuncts.as_slice(), [only] if side_of(only, &of_right).is_some());
+        if kind != Kind::TemporalJoin && (has_fixed_key(LEFT) || has_fixed_key(RIGHT) || tests_one_side) {
+            self.note_choice(span, Choice::JoinWithoutKey);
         }
         if condition.is_unsure {
             self.beyond(span, "a join on columns whose time attributes are not known");
         }
-        self.emit_join(join, kind, &condition, &sides, span)
+        let joined = self.emit_join(join, kind, &condition, &sides, span);
+        if join.is_subquery() && self.may_skip_calc_before_subquery(&streams) {
+            self.unsteady_subqueries.insert(joined.0[0].from);
+        }
+        joined
     }
 
     fn emit_join(
@@ -158,7 +156,7 @@ impl Builder {
             join.conjuncts.iter().filter(|conjunct| conjunct.is(Operation::IsNotDistinctFrom)).count(),
             sides.each_ref().map(|side| Meaning::of_slots(&side.input.slots(&side.key))),
         ));
-        if is_semi_or_anti(join) {
+        if join.is_subquery() {
             row.truncate(left.input.row.len());
             ids.truncate(row.len());
         }
@@ -221,10 +219,7 @@ impl Builder {
             operands.add(&column.name, &column.at(span));
         }
         let key = condition.equalities.iter().map(|pair| operands.add_unnamed(&pair[side])).collect();
-        let mut wanted = operands.wanted();
-        if wanted.is_empty() {
-            wanted.push(("".into(), Scalar::boolean(false)));
-        }
+        let wanted = operands.wanted();
         let mut input = if kind == Kind::Join {
             self.consume_without_time(stream, &wanted, span)
         } else {
@@ -381,10 +376,6 @@ fn left_against_right<'a>(conjunct: &'a Scalar, of_right: &HashSet<ColumnId>) ->
     }
 }
 
-fn is_semi_or_anti(join: &Join) -> bool {
-    matches!(join.kind, JoinKind::Semi | JoinKind::Anti)
-}
-
 fn keeps_trends(join: &Join, condition: &Condition, sides: &[StoredSide; 2]) -> bool {
     join.kind != JoinKind::Anti
         && sides.iter().all(|side| trend::survives(&side.input.row, &side.key))
@@ -446,7 +437,7 @@ fn is_unique_by(upsert_keys: &[BTreeSet<usize>], columns: &[usize]) -> bool {
 
 fn upsert_keys(join: &Join, sides: &[StoredSide; 2]) -> Vec<BTreeSet<usize>> {
     let [left, right] = sides.each_ref().map(|side| side.input.keys_after_shuffle(&side.key));
-    if is_semi_or_anti(join) {
+    if join.is_subquery() {
         return left;
     }
     let is_padded = padded_sides(join.kind);

@@ -20,6 +20,7 @@ mod rank;
 mod sink;
 mod sort;
 mod source;
+mod subquery_choices;
 mod trend;
 mod unread_operands;
 mod updates;
@@ -32,14 +33,13 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use self::aggregate_choices::Twin;
-use self::calc::{Branch, Input, Needed, Stream, columns_in, wanted};
-use self::choices::Choice;
+use self::calc::{Input, Needed, Stream, columns_in, wanted};
 use self::graph::{Changes, Doubt, Graph, Kind, Mark, Meaning, Operator, OperatorId, Slot};
 use super::ast::Name;
 use super::limits::{Budget, Limit};
 use super::logical::{ALL_COLUMNS, Column, Insert, Lifetime, Node, Op, Updates, is_plain_copy};
-use super::optimise::{Optimiser, computed_constants, nulls, repeated_tests};
-use super::scalar::{Fingerprint, Form, Scalar, total_size};
+use super::optimise::{Optimiser, nulls};
+use super::scalar::{ColumnId, Fingerprint, Form, Scalar, total_size};
 use super::{Finding, StateTtl};
 use crate::base::diagnostic::Rule;
 use crate::base::source::Span;
@@ -48,19 +48,14 @@ pub fn build(inserts: Vec<Insert>, state_ttl: StateTtl) -> (Graph, Vec<Finding>)
     let mut builder = Builder::new(state_ttl);
     let mut sinks = Vec::new();
     for mut insert in inserts {
-        for test in repeated_tests::find(&insert.query, &mut builder.budget) {
-            builder.note_repeated_test(test);
-        }
-        for constant in computed_constants::find(&insert.query, &mut builder.budget) {
-            builder.note_choice_on(constant.span, Choice::ComputedConstant, constant.grounds);
-        }
+        let casts_for_sink = sink::needs_casts(&insert);
+        builder.form_of_query = Fingerprint::of((builder.form(&insert.query, &mut HashMap::new()), casts_for_sink));
         let mut optimiser = Optimiser::new(&mut builder.budget);
         sink::project_for_sink(&mut insert, &mut optimiser);
         optimiser.optimise(&mut insert.query);
         builder.findings.extend(nulls::into_required_columns(&insert, &mut builder.budget));
         sinks.push(builder.sink(&insert));
     }
-    builder.note_query_emptied_by_repeated_test();
     if let Some(refusal) = builder.budget.into_refusal() {
         // Parts of the plan were skipped, so nothing else that was found can be trusted.
         let beyond = Some((refusal.span, "a script of this size".to_owned()));
@@ -104,6 +99,8 @@ fn through_unions(inputs: &[OperatorId], drafts: &[Option<Operator>]) -> Vec<Ope
 struct Builder {
     state_ttl: StateTtl,
     budget: Budget,
+    /// Of the INSERT at hand, as it is written.
+    form_of_query: Fingerprint,
     operators: Vec<Operator>,
     /// Flink builds equal parts of a job once.
     shared: HashMap<Fingerprint, OperatorId>,
@@ -119,10 +116,12 @@ struct Builder {
     unrepeatable: HashMap<OperatorId, Vec<(usize, Span)>>,
     /// By join, where its output has the columns that it compares.
     join_keys: HashMap<OperatorId, Vec<usize>>,
+    /// The joins for a subquery that Flink may apply before the Calc of their left side.
+    unsteady_subqueries: HashSet<OperatorId>,
     /// By aggregate.
     twins: HashMap<OperatorId, Twin>,
-    /// By aggregate whose input is filtered by its keys alone, the kinds of test in that filter.
-    tests_of_keys: HashMap<OperatorId, Fingerprint>,
+    /// The aggregates whose input is filtered by their keys alone.
+    filtered_by_keys: HashSet<OperatorId>,
     /// By aggregate, the places of `MAX(key)` and its kin.
     results_like_keys: HashMap<OperatorId, Vec<usize>>,
     /// By rank or aggregate, its key until Flink sees that it is by window.
@@ -136,6 +135,7 @@ impl Builder {
         Self {
             state_ttl,
             budget: Budget::new(Limit::PlannedTerms),
+            form_of_query: Fingerprint::of(()),
             operators: Vec::new(),
             shared: HashMap::new(),
             windows: HashMap::new(),
@@ -144,8 +144,9 @@ impl Builder {
             sources_that_may_stall: HashMap::new(),
             unrepeatable: HashMap::new(),
             join_keys: HashMap::new(),
+            unsteady_subqueries: HashSet::new(),
             twins: HashMap::new(),
-            tests_of_keys: HashMap::new(),
+            filtered_by_keys: HashSet::new(),
             results_like_keys: HashMap::new(),
             keys_with_both_bounds: HashMap::new(),
             graph: Graph::default(),
@@ -172,15 +173,7 @@ impl Builder {
         if stored.into_iter().any(|field| field.name.text() == ALL_COLUMNS) {
             self.beyond(operator.span, "state that holds rows of a table whose schema is not known");
         }
-        if self.keeps_state_of_empty_query(&operator) {
-            self.note_choice(operator.span, Choice::EmptyInput);
-            // Flink may work out other keys for it, which depend on its settings.
-            self.note_choice_on(
-                operator.span,
-                Choice::EmptyInput,
-                operator.state.as_ref().map(|state| &state.settings),
-            );
-        }
+        self.note_state_of_empty_query(&operator);
         self.budget.spend(operator.row.len());
         self.operators.push(operator);
         self.operators.len() - 1
@@ -253,7 +246,7 @@ impl Builder {
         match &*node.op {
             Op::Scan { table, columns } => self.source(table, columns, span),
             Op::Watermark { input, time } => self.watermark(input, *time, needed),
-            Op::Empty { columns } => self.nothing(columns, span),
+            Op::Empty { columns, event_times } => self.nothing(columns, event_times, span),
             Op::Project { input, items } => {
                 let items = items.iter().filter(|(column, _)| needed.contains(&column.id)).collect_vec();
                 let keeps_the_order = items.iter().map(|(_, value)| value.as_column()).is_sorted_by(|a, b| a < b)
@@ -273,6 +266,7 @@ impl Builder {
             Op::Filter { input, conjuncts } => {
                 let mut stream = self.node(input, &(needed | &columns_in(conjuncts)));
                 self.check_current_watermarks(conjuncts, input, &stream);
+                self.note_filter_after_needless_aggregate(input, span);
                 let terms = total_size(conjuncts);
                 for branch in &mut stream.0 {
                     if !self.budget.affords(terms, span) {
@@ -288,8 +282,11 @@ impl Builder {
                 for input in inputs {
                     let own_names = self.own_names_in_union(input);
                     let stream = self.node(input, needed);
-                    branches
-                        .extend(stream.0.into_iter().map(|branch| Branch { own_names: own_names.clone(), ..branch }));
+                    for mut branch in stream.0 {
+                        // A branch of an inner union keeps the names that it has there.
+                        branch.own_names = own_names.clone().map(|names| branch.own_names.take().unwrap_or(names));
+                        branches.push(branch);
+                    }
                 }
                 Stream(branches)
             }
@@ -363,12 +360,10 @@ impl Builder {
         self.stream(id, ids)
     }
 
-    fn nothing(&mut self, columns: &[Column], span: Span) -> Stream {
-        self.note_choice(span, Choice::EmptyInput);
-        // Flink may keep columns of it that nothing reads.
-        self.note_choice_on(span, Choice::EmptyInput, columns.iter().map(|column| &column.data_type).collect_vec());
+    fn nothing(&mut self, columns: &[Column], event_times: &HashSet<ColumnId>, span: Span) -> Stream {
+        let time = columns.iter().map(|column| column.id).find(|id| event_times.contains(id));
         let slot = |column: &Column| Slot {
-            mark: Mark::Unknown,
+            mark: if time == Some(column.id) { Mark::RowTime } else { Mark::Unknown },
             ..Slot::new(column.name.clone(), column.data_type.clone(), Meaning::unknown())
         };
         let id = self.emit_unshared(Operator::without_input(Kind::Nothing, span, columns.iter().map(slot).collect()));

@@ -178,7 +178,7 @@ impl Builder {
             trend::set_steady_key(&mut row, &key);
         }
         let mut keys = if is_top_one { Vec::new() } else { upsert_keys };
-        let is_key_known = if is_by_window { kind == Kind::Rank } else { !own_key.is_empty() };
+        let is_key_known = !is_by_window || kind == Kind::Rank;
         if (is_top_one || puts_out_number) && is_key_known {
             keys.insert(0, own_key);
         }

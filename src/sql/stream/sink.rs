@@ -39,8 +39,6 @@ impl Builder {
         if !key.is_empty() {
             self.warn_of_another_key(&stream, &key, &insert.sink.name.text, insert.span);
         }
-        let key_names = insert.sink.primary_key.iter().map(|key| key.text.as_str()).collect_vec();
-        self.note_key_after_empty_query(&key_names, insert.span);
         self.emit_sink(insert, targets.unwrap_or_default(), &input)
     }
 
@@ -136,19 +134,21 @@ impl Builder {
 }
 
 pub fn project_for_sink(insert: &mut Insert, optimiser: &mut Optimiser) {
-    let targets = targets(&insert.sink).filter(|targets| targets.len() == insert.values.len());
-    let wanted = wanted_by_sink(insert, targets.as_deref());
+    let wanted = wanted_by_sink(insert);
     insert
         .query
         .project(wanted.into_iter().map(|(name, value)| (optimiser.column_for(&name, &value), value)).collect());
 }
 
-fn wanted_by_sink(Insert { query, values, .. }: &Insert, targets: Option<&[Target]>) -> Vec<Wanted> {
-    let targets = targets.unwrap_or_default();
+pub fn needs_casts(Insert { sink, values, .. }: &Insert) -> bool {
     let is_converted = |(place, target): (usize, &Target)| {
         target.position != place || !is_alike(values[target.position].kind(), &target.data_type.kind)
     };
-    if targets.iter().enumerate().any(is_converted) {
+    targets(sink).is_some_and(|targets| targets.len() == values.len() && targets.iter().enumerate().any(is_converted))
+}
+
+fn wanted_by_sink(insert @ Insert { query, values, sink, .. }: &Insert) -> Vec<Wanted> {
+    if let Some(targets) = targets(sink).filter(|_| needs_casts(insert)) {
         // Once one column needs a cast, all get one, which ends a time attribute.
         let literals = literals_in_select_list(query);
         let convert = |target: &Target| {

@@ -35,7 +35,7 @@ impl Builder {
         // What is above the sort has got such a constant too, so nothing reads it here.
         let has_constant = node.op.values().into_iter().any(Scalar::is_constant);
         if limit.is_some() && (has_constant || !stream.0.iter().all(reads_a_plain_table)) {
-            self.note_choice(span, Choice::SortedColumns);
+            self.note_choice_for_other_operators(span, Choice::SortedColumns);
             let selected = self.columns_of(node).into_iter().filter(|column| needed.contains(&column.id));
             let values = selected.map(|column| column.at(span)).chain(keys.iter().map(|key| key.value.clone()));
             let footing = self.footing(&stream, &values.collect_vec());

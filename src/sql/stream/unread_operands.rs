@@ -15,6 +15,7 @@ use super::graph::{Kind, Mark};
 use super::layout::{Calls, Layout};
 use crate::base::source::Span;
 use crate::sql::logical::{Aggregate, Column};
+use crate::sql::operation::Operation;
 use crate::sql::scalar::Scalar;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,15 +53,15 @@ impl Builder {
                 return Projection::Stays;
             }
         };
-        if branch.filter.iter().any(has_guessed_selectivity) {
-            let tests = branch.filter.iter().flat_map(Scalar::walk).map(Scalar::callee).collect_vec();
-            self.note_choice_on(span, Choice::UnreadOperand, (tests, keys.len()));
+        // Either way there is a Calc then, so only the order of the keys is at stake.
+        let sways = |test: &Scalar| has_guessed_selectivity(test) || test.is(Operation::IsNotNull);
+        if branch.filter.iter().any(sways) && !keys.is_sorted_by_key(|(_, key)| branch.resolve(key).as_column()) {
+            self.note_choice(span, Choice::UnreadOperand);
         }
         let from = self.operators[branch.from].kind;
         if branch.filter.is_empty() && !matches!(from, Kind::Source | Kind::WindowFunction | Kind::Aggregate) {
             // Other operators may come with a projection of their own.
-            let key_order = keys.iter().map(|(_, key)| branch.resolve(key).as_column()).collect_vec();
-            self.note_choice_on(span, Choice::UnreadOperand, (from, key_order));
+            self.note_choice(span, Choice::UnreadOperand);
             return Projection::Stays;
         }
         if !self.is_repeated_below_watermark(aggregate, branch) {

@@ -664,9 +664,9 @@ incompatible-edit:
 unknown-verdict:
   given: {}
   wrong:
-    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount > 1 AND CHAR_LENGTH('a') = 1;"
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount > 1 AND ASCII('a') = 97;"
   right:
-    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount > 1 AND CHAR_LENGTH('a') = 1;"
+    sql: "INSERT INTO results SELECT id, amount FROM orders WHERE amount > 1 AND ASCII('a') = 97;"
     app: "environments: {prod: {tryResume: TOKEN}}"
 moved-start:
   given: {}

@@ -73,7 +73,7 @@ async fn a_token_covers_one_change_to_one_checkpoint_once() {
 async fn an_unknown_verdict_blocks_only_where_protected_and_until_tried() {
     for is_protected in [false, true] {
         let mut world = World::deployed(|wish| wish.is_protected = is_protected).await;
-        rewrite(&mut world, "apps/job/job.sql", "n > 1", "n > 1 AND CHAR_LENGTH('a') = 1");
+        rewrite(&mut world, "apps/job/job.sql", "n > 1", "n > 1 AND ASCII('a') = 97");
         if is_protected {
             assert_blocked(&mut world, false, "unknown-verdict").await;
             let token = world.token("prod").await.unwrap();
