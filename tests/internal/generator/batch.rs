@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use anyhow::Context;
 use futures::StreamExt;
 use itertools::Itertools;
 use serde::Serialize;
@@ -17,6 +18,9 @@ use crate::tests::rehearsal::corpus::{Outcome, measure};
 
 /// Where two inputs race, two runs of one script can write other rows. Stale state does so every time.
 const TRIES_TO_WRITE_THE_SAME_ROWS: usize = 4;
+
+/// A few joins multiply their rows until Flink runs out of time. More than this means that Flink is broken.
+const MOST_SCRIPTS_WITHOUT_ANSWER: usize = 3;
 
 /// Its first fields are those of a pair in `tests/corpus`.
 #[derive(Serialize)]
@@ -66,6 +70,15 @@ async fn generated_edits_end_as_the_model_says() {
     let mut log = std::env::var_os("FLINKFORM_TRIALS").map(|path| std::fs::File::create(path).unwrap());
     let rehearser = Rehearser::start(&install::locate(WhenMissing::Report).await.unwrap()).await.unwrap();
     let by_seed = futures::stream::iter(first_seed..).map(|seed| try_edits(&rehearser, seed)).buffered(EDITS_AT_ONCE);
+    let mut unanswered = 0;
+    let by_seed = by_seed.map(|trials| {
+        trials.unwrap_or_else(|error| {
+            println!("no answer: {error:#}");
+            unanswered += 1;
+            assert!(unanswered <= MOST_SCRIPTS_WITHOUT_ANSWER);
+            Vec::new()
+        })
+    });
     let mut trials = std::pin::pin!(by_seed.flat_map(futures::stream::iter).take(size));
     let mut agreements = Vec::new();
     while let Some(trial) = trials.next().await {
@@ -84,19 +97,19 @@ async fn generated_edits_end_as_the_model_says() {
 }
 
 /// Only those edits count whose scripts Flink plans and runs.
-async fn try_edits(rehearser: &Rehearser, seed: u64) -> Vec<Trial> {
+async fn try_edits(rehearser: &Rehearser, seed: u64) -> anyhow::Result<Vec<Trial>> {
     let Generated { script, edits } = generate(seed);
-    let Ok(old) = rehearser.plan(&script, StateTtl::NotStated).await.unwrap() else { return Vec::new() };
+    let Ok(old) = rehearser.plan(&script, StateTtl::NotStated).await? else { return Ok(Vec::new()) };
     let clues = Clues::in_scripts(&[&script]);
     let mut trials = Vec::new();
-    if let Ok(stopped) = old.run_and_stop(&clues, ROWS).await.unwrap() {
+    if let Ok(stopped) = old.run_and_stop(&clues, ROWS).await? {
         for (number, (note, edited)) in edits.into_iter().enumerate() {
-            let Ok(new) = rehearser.plan(&edited, StateTtl::NotStated).await.unwrap() else { continue };
+            let Ok(new) = rehearser.plan(&edited, StateTtl::NotStated).await? else { continue };
             let [before, after] = [&script, &edited].map(|sql| JobScript::declaring_its_tables(sql));
             let judgement = judge(before, after, StateTtl::NotStated, &|_| "the edit".to_owned());
-            let ending = resume(&stopped, &new, judgement.verdict).await;
+            let ending = resume(&stopped, &new, judgement.verdict).await.context(seed)?;
             let writes_other_rows = writes_other_rows(&ending)
-                && !(judgement.verdict == Verdict::Compatible && writes_other_rows_unedited(&new, &clues).await);
+                && !(judgement.verdict == Verdict::Compatible && writes_other_rows_unedited(&new, &clues).await?);
             if let Ok(measured) = measure(ending) {
                 trials.push(Trial {
                     id: format!("generated-{seed}-{number}"),
@@ -111,32 +124,32 @@ async fn try_edits(rehearser: &Rehearser, seed: u64) -> Vec<Trial> {
                     operators: [old.operators().to_vec(), new.operators().to_vec()],
                 });
             }
-            new.forget().await.unwrap();
+            new.forget().await?;
         }
     }
-    old.forget().await.unwrap();
-    trials
+    old.forget().await?;
+    Ok(trials)
 }
 
-async fn resume(stopped: &Stopped<'_>, new: &Job<'_>, verdict: Verdict) -> Ending {
-    let mut ending = stopped.resume_with(new).await.unwrap();
+async fn resume(stopped: &Stopped<'_>, new: &Job<'_>, verdict: Verdict) -> anyhow::Result<Ending> {
+    let mut ending = stopped.resume_with(new).await?;
     for _ in 1..TRIES_TO_WRITE_THE_SAME_ROWS {
         if verdict == Verdict::Compatible && writes_other_rows(&ending) {
-            ending = stopped.resume_with(new).await.unwrap();
+            ending = stopped.resume_with(new).await?;
         }
     }
-    ending
+    Ok(ending)
 }
 
 /// A restore changes which input comes first, and forgets the watermark. That alone can change what a job writes.
-async fn writes_other_rows_unedited(job: &Job<'_>, clues: &Clues) -> bool {
-    let Ok(stopped) = job.run_and_stop(clues, ROWS).await.unwrap() else { return false };
+async fn writes_other_rows_unedited(job: &Job<'_>, clues: &Clues) -> anyhow::Result<bool> {
+    let Ok(stopped) = job.run_and_stop(clues, ROWS).await? else { return Ok(false) };
     for _ in 0..TRIES_TO_WRITE_THE_SAME_ROWS {
-        if writes_other_rows(&stopped.resume_with(job).await.unwrap()) {
-            return true;
+        if writes_other_rows(&stopped.resume_with(job).await?) {
+            return Ok(true);
         }
     }
-    false
+    Ok(false)
 }
 
 fn writes_other_rows(ending: &Ending) -> bool {
