@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::operands::cast_to_one_type;
 use super::simplify::{junction, negate, simplify_condition, truth};
-use super::values::{Passing, let_null_pass, narrowed, never_hold, passing, subject};
+use super::values::{Passing, is_not_null, let_null_pass, narrowed, never_hold, passing, subject};
 use crate::sql::operation::Operation;
 use crate::sql::scalar::Scalar;
 use crate::sql::types::Kind;
@@ -46,6 +46,15 @@ fn with_decimals_cast(condition: &Scalar) -> Scalar {
 /// For conjuncts that come from one or more simplified clauses. `None` if no row can pass.
 pub fn conditions(conjuncts: &[Scalar]) -> Option<Vec<Scalar>> {
     remaining(conjuncts, Stage::Simplified)
+}
+
+/// Flink keeps such a test as a part of the search, though it drops no more rows.
+pub fn needless_null_tests(conjuncts: &[Scalar]) -> HashSet<Scalar> {
+    let of_subject = |tests: Vec<Scalar>| {
+        let (for_null, others): (Vec<_>, Vec<_>) = tests.into_iter().partition(|test| test.is(Operation::IsNotNull));
+        if let_null_pass(&others) { Vec::new() } else { for_null }
+    };
+    by_subject(conjuncts).into_values().flat_map(of_subject).collect()
 }
 
 /// Flink's rules for joins, and those that draw on the filters below, do not look into a search.
@@ -99,7 +108,14 @@ fn remaining(conjuncts: &[Scalar], stage: Stage) -> Option<Vec<Scalar>> {
                 merged.extend(tests.iter().map(|test| (test.clone(), None)));
                 merged.insert(tests[0].clone(), Some(comparison));
             }
-            Passing::Several => merged.extend(implied_by_the_others(tests).into_iter().map(|test| (test, None))),
+            Passing::Several => {
+                // What a written comparison settles is left as a test for NULL, which the search takes in.
+                let leaves_null_test = stage == Stage::AsWritten && !tests.iter().any(|test| test.is(Operation::Or));
+                let left_of = |test: &Scalar| {
+                    subject(test).filter(|_| leaves_null_test || test.is(Operation::IsNotNull)).map(is_not_null)
+                };
+                merged.extend(implied_by_the_others(tests).into_iter().map(|test| (test.clone(), left_of(&test))));
+            }
         }
     }
     let has_asserted_choice = |conjunct: &Scalar| {

@@ -73,7 +73,11 @@ fn fold(call: &Scalar, args: &[Scalar], is_time: &impl Fn(&Scalar) -> bool) -> O
         (O::Case, [condition, then, otherwise]) if let Some(holds) = truth(condition) => {
             if holds { then } else { otherwise }.clone().cast(call.data_type.clone())
         }
-        (O::Like, _) if let Some(Literal::Boolean(holds)) = evaluate(&call.with_args(args.to_vec())) => {
+        (O::Like, [text, pattern]) => {
+            let texts = literal_results(text).map_or(vec![text], Iterator::collect);
+            let mut outcomes =
+                texts.into_iter().map(|text| evaluate(&call.with_args(vec![text.clone(), pattern.clone()])));
+            let Ok(Some(Literal::Boolean(holds))) = outcomes.all_equal_value() else { return None };
             Scalar::boolean(holds)
         }
         (O::Not, [arg]) => negate(arg),
@@ -169,7 +173,7 @@ fn as_compared(side: &Scalar) -> Scalar {
 }
 
 /// Those of a CASE that has no others. Flink applies a test of it to each.
-pub fn literal_results(value: &Scalar) -> Option<impl Iterator<Item = &Scalar>> {
+fn literal_results(value: &Scalar) -> Option<impl Iterator<Item = &Scalar>> {
     let (Operation::Case, args) = value.as_operation()? else { return None };
     let results = args.iter().skip(1).step_by(2).chain(args.last());
     results.clone().all(Scalar::is_constant).then_some(results)

@@ -27,6 +27,14 @@ pub struct Mode {
     /// The operator has to know when a group is empty.
     pub counts_rows: bool,
     pub is_over: bool,
+    pub sums: Sums,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sums {
+    /// NULL until there is a term, so one from which terms are taken out again has to count them.
+    AsWritten,
+    FromZero,
 }
 
 impl Accumulating<'_> {
@@ -60,7 +68,7 @@ impl Accumulating<'_> {
             AggregateFunction::Count => vec![Kind::BigInt],
             AggregateFunction::Sum if mode.is_over && !mode.retracts && !arg.nullable => vec![sum],
             AggregateFunction::Sum | AggregateFunction::Avg if mode.is_over => vec![Kind::BigInt, sum],
-            AggregateFunction::Sum if mode.retracts => vec![sum, Kind::BigInt],
+            AggregateFunction::Sum if mode.retracts && mode.sums == Sums::AsWritten => vec![sum, Kind::BigInt],
             AggregateFunction::Sum => vec![sum],
             AggregateFunction::Avg if arg.kind.is_integer() => vec![Kind::BigInt, Kind::BigInt],
             AggregateFunction::Avg => vec![if arg.kind == Kind::Float { Kind::Double } else { sum }, Kind::BigInt],

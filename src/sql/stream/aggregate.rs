@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Builder;
-use super::accumulators::{self, Accumulating, Mode};
+use super::accumulators::{self, Accumulating, Mode, Sums};
 use super::calc::{Input, Needed, Stream, columns_in};
 use super::choices::Choice;
 use super::graph::{Aspect, Changes, Feature, Kind, Meaning, Operator, Slot, SlotName, State};
@@ -25,7 +25,7 @@ struct InputOrder {
 
 impl Builder {
     pub(super) fn aggregate(&mut self, aggregate: &Aggregate, needed: &Needed, span: Span) -> Stream {
-        let calls = Calls { written: &aggregate.calls, needed };
+        let calls = Calls { written: &aggregate.calls, needed, sums: Sums::AsWritten };
         self.note_hint_above_aggregate(aggregate, span);
         let has_lone_rows = has_one_row_per_group(aggregate, &mut self.budget);
         if has_lone_rows && calls.read().iter().all(|(_, call)| call.gives_back_a_lone_operand()) {
@@ -40,7 +40,10 @@ impl Builder {
             return without_aggregate(stream, aggregate, &calls.read());
         }
         let (stream, _) = self.unpruned(&aggregate.input);
-        self.note_calls_on_keys(aggregate, &calls, span);
+        let replaced = self.calls_replaced_by_keys(aggregate, &calls, span);
+        let needed = &needed.iter().copied().filter(|id| !replaced.contains_key(id)).collect();
+        let sums = if replaced.is_empty() { Sums::AsWritten } else { Sums::FromZero };
+        let calls = Calls { needed, sums, ..calls };
         self.note_sums_without_nulls(&stream, aggregate, &calls, span);
         self.note_filtered_aggregate_below(&stream, span);
         self.note_aggregate_after_subquery(&stream, span);
@@ -66,15 +69,17 @@ impl Builder {
             (None, Projection::Stays) => self.group_aggregate(aggregate, &stream, &keys, &calls, span),
             (None, Projection::Dropped) => {
                 let read = calls.read().into_iter().cloned().collect_vec();
-                let mut layout = Layout::new(&keys, &Calls { written: &read, needed }, window_time(aggregate, &keys));
+                let mut layout = Layout::new(&keys, &Calls { written: &read, ..calls }, window_time(aggregate, &keys));
                 let input = self.input_without_projection(&stream.0[0], &mut layout, &calls, span);
                 self.aggregate_on(aggregate, &stream, &layout, input, &calls, span)
             }
         };
-        self.note_results_like_keys(&result, aggregate);
         for branch in &mut result.0 {
             branch.values.extend(constants.iter().map(|(column, value)| (column.id, value.clone())));
+            let copies = replaced.iter().filter_map(|(call, key)| Some((*call, branch.values.get(key)?.clone())));
+            branch.values.extend(copies.collect_vec());
         }
+        self.note_results_like_keys(&result, aggregate);
         result
     }
 
@@ -189,9 +194,12 @@ impl Builder {
             trend::set_all(&mut row, Trend::Untracked);
         }
         let retracts = input.changes.updates();
-        let totals =
-            accumulators::store("accState", &accumulating, Mode { retracts, counts_rows: retracts, is_over: false })
-                .with(Feature::Ttl, expires);
+        let totals = accumulators::store(
+            "accState",
+            &accumulating,
+            Mode { retracts, counts_rows: retracts, is_over: false, sums: all_calls.sums },
+        )
+        .with(Feature::Ttl, expires);
         if !key.is_empty() || calls.iter().any(|(_, call)| call.distinct) {
             let edit = "group by a window, or let keys expire: SELECT /*+ STATE_TTL('t' = '7d') */ … FROM t\nthe hint names one input, so put a join, UNNEST, UNION ALL or window function in a subquery with an alias";
             self.warn_of_growing_state(

@@ -1,11 +1,13 @@
 //! The choices between plans that Flink makes for an aggregate.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
 use super::Builder;
-use super::calc::{Branch, Needed, Stream};
+use super::accumulators::Sums;
+use super::calc::{Branch, Needed, Stream, columns_in};
+use super::calls_on_keys::key_in_place_of;
 use super::choices::{Choice, without_calcs};
 use super::costs::has_guessed_selectivity;
 use super::graph::{Feature, Kind, Operator, OperatorId, State};
@@ -61,6 +63,7 @@ impl Builder {
         let may_lose_its_count =
             |call: &AggregateCall| call.function == AggregateFunction::Sum && call.args.iter().all(is_never_null);
         if !self.operators[branch.from].changes.updates()
+            || calls.sums == Sums::FromZero && aggregate.window.is_none()
             || !calls.read().iter().any(|(_, call)| may_lose_its_count(call))
         {
             return;
@@ -73,7 +76,7 @@ impl Builder {
             _ => false,
         };
         let sums_a_constant = calls.read().iter().flat_map(|(_, call)| &call.args).any(|term| stream.is_fixed(term));
-        let has_call_on_key = aggregate.calls.iter().any(|(_, call)| may_give_way_to_key(call, aggregate));
+        let has_call_on_key = aggregate.calls.iter().any(|(_, call)| key_in_place_of(call, aggregate).is_some());
         if is_in_flux || sums_a_constant || has_call_on_key {
             self.note_choice(span, Choice::SumWithoutNulls);
         }
@@ -87,7 +90,11 @@ impl Builder {
             let below = stream.0.iter().map(|branch| (self.operators[branch.from].kind, branch.filter.is_empty()));
             self.note_choice_on(span, Choice::StrayHint, (aggregate.lifetime, below.collect_vec()));
         }
-        if calls.written.iter().any(|(_, call)| !call.gives_back_a_lone_operand()) {
+        let reads_a_table = stream.0.iter().all(|branch| self.operators[branch.from].kind == Kind::Source);
+        let follows_another = matches!(*without_calcs(&aggregate.input).op, Op::Aggregate(_));
+        if (!reads_a_table || follows_another)
+            && calls.written.iter().any(|(_, call)| !call.gives_back_a_lone_operand())
+        {
             self.note_choice(span, Choice::UnreadAggregate);
         }
     }
@@ -118,10 +125,16 @@ impl Builder {
         }
     }
 
-    /// Once that aggregate is gone, the filter can move past the operator below it.
-    pub(super) fn note_filter_after_needless_aggregate(&mut self, filtered: &Node, span: Span) {
-        if let Op::Aggregate(aggregate) = &*filtered.op
-            && matches!(*without_calcs(&aggregate.input).op, Op::Aggregate(_) | Op::Join(_))
+    /// Once the `filtered` aggregate is gone, a test can merge with one below it, or move past a join or an aggregate.
+    pub(super) fn note_filter_after_removal(&mut self, filtered: &Node, stream: &Stream, tests: &[Scalar], span: Span) {
+        let (Op::Aggregate(aggregate), [branch]) = (&*filtered.op, stream.0.as_slice()) else { return };
+        let can_move = |test: &Scalar| match &*without_calcs(&aggregate.input).op {
+            Op::Aggregate(lower) => branch.resolve(test).columns().all(|position| position < lower.keys.len()),
+            other => matches!(other, Op::Join(_)),
+        };
+        let tested_below = columns_in(&branch.filter);
+        let can_merge = |test: &Scalar| branch.resolve(test).columns().any(|column| tested_below.contains(&column));
+        if tests.iter().any(|test| can_move(test) || can_merge(test))
             && aggregate.calls.iter().all(|(_, call)| call.gives_back_a_lone_operand())
             && has_one_row_per_group(aggregate, &mut self.budget)
         {
@@ -137,20 +150,9 @@ impl Builder {
         self.twins.entry(usual.from).or_insert(Twin { id: twin.from, places });
     }
 
-    /// The rule that rewrites sums and averages also puts the key in the place of `MAX(key)` and its kin. Its plan wins
-    /// if it is left with fewer calls.
-    pub(super) fn note_calls_on_keys(&mut self, aggregate: &Aggregate, calls: &Calls, span: Span) {
-        let read = calls.read().into_iter().map(|(_, call)| call).unique().collect_vec();
-        let (on_keys, others): (Vec<_>, Vec<_>) = read.iter().partition(|call| may_give_way_to_key(call, aggregate));
-        let calls_left = number_of_rewritten_calls(&others);
-        if !on_keys.is_empty() && calls_left < read.len() {
-            self.note_choice(span, Choice::CallOnKey);
-        }
-    }
-
     /// For a filter on such a call, which the other plan applies before the aggregate.
     pub(super) fn note_results_like_keys(&mut self, result: &Stream, aggregate: &Aggregate) {
-        let like_keys = aggregate.calls.iter().filter(|(_, call)| may_give_way_to_key(call, aggregate));
+        let like_keys = aggregate.calls.iter().filter(|(_, call)| key_in_place_of(call, aggregate).is_some());
         for branch in &result.0 {
             let places = like_keys.clone().filter_map(|(column, _)| branch.values.get(&column.id)?.as_column());
             self.results_like_keys.insert(branch.from, places.collect());
@@ -303,33 +305,4 @@ fn functions(calls: &Calls) -> Fingerprint {
 
 fn is_filtered(node: &Node) -> bool {
     matches!(*node.op, Op::Filter { .. }) || node.op.inputs().iter().any(is_filtered)
-}
-
-fn is_sum(call: &AggregateCall) -> bool {
-    matches!(call.function, AggregateFunction::Sum | AggregateFunction::Avg)
-}
-
-fn may_give_way_to_key(call: &AggregateCall, aggregate: &Aggregate) -> bool {
-    use AggregateFunction::{Avg, FirstValue, LastValue, Max, Min};
-    matches!(call.function, Min | Max | Avg | FirstValue | LastValue)
-        && aggregate.keys.iter().any(|(_, key)| call.args.first() == Some(key))
-        && aggregate.calls.iter().any(|(_, call)| is_sum(call))
-}
-
-/// An average, and a sum that can be NULL, become a sum and a count, which other calls may share.
-fn number_of_rewritten_calls(calls: &[&AggregateCall]) -> usize {
-    let mut rewritten = HashSet::new();
-    for call in calls {
-        let nullable = call.args.iter().filter(|arg| arg.data_type.nullable || call.distinct).cloned().collect_vec();
-        let count = AggregateCall { function: AggregateFunction::Count, args: nullable, ..(*call).clone() };
-        match call.function {
-            AggregateFunction::Count => rewritten.extend([count]),
-            AggregateFunction::Sum if count.args.is_empty() => rewritten.extend([(*call).clone()]),
-            AggregateFunction::Sum | AggregateFunction::Avg => {
-                rewritten.extend([AggregateCall { function: AggregateFunction::Sum, ..(*call).clone() }, count]);
-            }
-            _ => rewritten.extend([(*call).clone()]),
-        }
-    }
-    rewritten.len()
 }

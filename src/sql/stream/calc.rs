@@ -16,8 +16,8 @@ use crate::sql::analyse::literals::milliseconds;
 use crate::sql::family::Families;
 use crate::sql::logical::{ALL_COLUMNS, Column};
 use crate::sql::operation::Operation;
-use crate::sql::optimise::conditions::conditions;
-use crate::sql::optimise::simplify::{literal_results, simplify, simplify_condition, truth};
+use crate::sql::optimise::conditions::{conditions, needless_null_tests};
+use crate::sql::optimise::simplify::{simplify, simplify_condition, truth};
 use crate::sql::optimise::uniqueness::keys_of_copies;
 use crate::sql::optimise::{MAX_DEPTH, MAX_SIZE};
 use crate::sql::scalar::{Callee, ColumnId, Fingerprint, Form, Memo, Scalar, total_size};
@@ -301,23 +301,21 @@ impl Builder {
         let mut row =
             values.iter().zip(&simplified).map(|((name, _), value)| slot_for(name, value, &input.row)).collect_vec();
         trend::set_after_calc(&mut row, &simplified, kept, &input.row);
+        let needless = needless_null_tests(kept);
+        let telling = kept.iter().filter(|condition| !needless.contains(*condition));
         let operator = Operator {
             kind: Kind::Calc,
             span,
             inputs: vec![from],
             is_keyed: false,
             row,
-            rows: kept.iter().fold(input.rows, |rows, condition| rows.plus(meaning(condition, &input.row))),
+            rows: telling.fold(input.rows, |rows, condition| rows.plus(meaning(condition, &input.row))),
             changes: input.changes,
             keys: carried_keys(input, &simplified),
             state: None,
         };
 
-        let is_on_constants = |condition: &&Scalar| match condition.as_operation() {
-            Some((Operation::Like, [text, ..])) if literal_results(text).is_some() => true,
-            _ => condition.is_constant(),
-        };
-        if let Some(undecided) = kept.iter().find(is_on_constants) {
+        if let Some(undecided) = kept.iter().find(|condition| condition.is_constant()) {
             let about = meaning(undecided, &self.operators[from].row);
             self.doubt(undecided.span, "a condition on constants alone", about);
         }

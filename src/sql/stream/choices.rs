@@ -13,6 +13,7 @@ use crate::base::source::Span;
 use crate::sql::family::Families;
 use crate::sql::logical::{Aggregate, Column, Node, Op, Over};
 use crate::sql::operation::Operation;
+use crate::sql::optimise::conditions::needless_null_tests;
 use crate::sql::scalar::{ColumnId, Fingerprint, Scalar, total_size};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -250,7 +251,7 @@ impl Builder {
     pub(super) fn note_guessed_filter(&mut self, from: OperatorId, filter: &[Scalar], values: &[Scalar], span: Span) {
         let kind = self.operators[from].kind;
         if matches!(kind, Kind::Rank | Kind::Deduplicate | Kind::WindowAggregate)
-            && filter.iter().any(has_guessed_selectivity)
+            && (filter.iter().any(has_guessed_selectivity) || !needless_null_tests(filter).is_empty())
             && values.iter().any(costs_work)
         {
             self.note_choice_on(span, Choice::GuessedFilter, kind);

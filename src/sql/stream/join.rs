@@ -174,8 +174,9 @@ impl Builder {
         if kind == Kind::IntervalJoin {
             state.settings.push((Aspect::Kind, Meaning::of(join.kind)));
             state.settings.push((Aspect::TimeBounds, Meaning::of(&condition.bounds)));
-        } else if kind == Kind::Join && join.kind != JoinKind::Inner {
-            // An outer side counts its matches, and those were counted by the old condition.
+        }
+        if matches!(kind, Kind::Join | Kind::IntervalJoin) && join.kind != JoinKind::Inner {
+            // An outer side remembers its matches, and those were found by the old condition.
             state.settings.push((Aspect::Condition, whole_condition));
         }
         let changes = match (kind, join.kind) {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::accumulators::Accumulating;
+use super::accumulators::{Accumulating, Sums};
 use super::calc::{Branch, Input, Needed, Operands, Wanted};
 use super::graph::Slot;
 use super::trend::Trend;
@@ -16,6 +16,7 @@ use crate::sql::scalar::{ColumnId, Fingerprint, Scalar};
 pub struct Calls<'a> {
     pub written: &'a [(Column, AggregateCall)],
     pub needed: &'a Needed,
+    pub sums: Sums,
 }
 
 impl<'a> Calls<'a> {

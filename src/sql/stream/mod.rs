@@ -7,6 +7,7 @@ mod accumulators;
 mod aggregate;
 mod aggregate_choices;
 mod calc;
+mod calls_on_keys;
 pub mod choices;
 mod costs;
 pub mod graph;
@@ -266,7 +267,7 @@ impl Builder {
             Op::Filter { input, conjuncts } => {
                 let mut stream = self.node(input, &(needed | &columns_in(conjuncts)));
                 self.check_current_watermarks(conjuncts, input, &stream);
-                self.note_filter_after_needless_aggregate(input, span);
+                self.note_filter_after_removal(input, &stream, conjuncts, span);
                 let terms = total_size(conjuncts);
                 for branch in &mut stream.0 {
                     if !self.budget.affords(terms, span) {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::accumulators::{self, Accumulating, Mode};
+use super::accumulators::{self, Accumulating, Mode, Sums};
 use super::calc::{Needed, Stream, meaning, slot_for};
 use super::graph::{Aspect, Changes, Content, Kind, Mark, Meaning, Operator, Slot, State, Store};
 use super::trend::Trend;
@@ -42,7 +42,7 @@ impl Builder {
         let totals = accumulators::store(
             "accState",
             &accumulating,
-            Mode { retracts: is_bounded, counts_rows: is_bounded, is_over: true },
+            Mode { retracts: is_bounded, counts_rows: is_bounded, is_over: true, sums: Sums::AsWritten },
         );
         let mut stores = vec![totals];
         if is_bounded || time.mark != Mark::ProcessingTime {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Builder;
-use super::accumulators::{self, Accumulating, Mode};
+use super::accumulators::{self, Accumulating, Mode, Sums};
 use super::calc::{Branch, Input, Needed, Stream, columns_in, wanted};
 use super::choices::Choice;
 use super::graph::{
@@ -35,7 +35,12 @@ fn state(layout: &Layout, input: &Input, kind: WindowKind, form: WindowForm, mea
     let is_older_syntax = form == WindowForm::GroupBy;
     let is_session = kind == WindowKind::Session;
     let retracts = input.changes.updates();
-    let mode = Mode { retracts, counts_rows: retracts || kind == WindowKind::Hop && !is_older_syntax, is_over: false };
+    let mode = Mode {
+        retracts,
+        counts_rows: retracts || kind == WindowKind::Hop && !is_older_syntax,
+        is_over: false,
+        sums: Sums::AsWritten,
+    };
     let totals = accumulators::store(WINDOW_TOTALS, &layout.accumulating(input), mode)
         .with(Feature::WindowsByStartAndEnd, is_session || is_older_syntax);
     let mut stores = vec![totals];
