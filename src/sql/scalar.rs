@@ -191,6 +191,13 @@ impl Scalar {
         if let Literal::Number(digits) = self.as_literal()? { digits.parse().ok() } else { None }
     }
 
+    /// Only one with so few digits that a float tells it from any other such number.
+    pub fn as_distinct_number(&self) -> Option<f64> {
+        let Literal::Number(digits) = self.as_literal()? else { return None };
+        let count = digits.bytes().filter(u8::is_ascii_digit).count();
+        self.as_number().filter(|number| count <= f64::DIGITS as usize && number.is_finite())
+    }
+
     pub fn as_operation(&self) -> Option<(Operation, &[Self])> {
         if let Form::Call(Callee::Operation(operation), args) = &self.form { Some((*operation, args)) } else { None }
     }

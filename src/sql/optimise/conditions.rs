@@ -30,7 +30,7 @@ pub fn conditions_of_clause(conjuncts: &[Scalar]) -> Option<Vec<Scalar>> {
     remaining(&conjuncts.iter().map(with_decimals_cast).collect_vec(), Stage::AsWritten)
 }
 
-/// For `=` and `<>` only. Behind the cast, it is another value to Flink than the one in a list or in `>`.
+/// Flink widens a decimal for `=` and `<>`, and then does not connect that test with a list or a `>` on the decimal.
 fn with_decimals_cast(condition: &Scalar) -> Scalar {
     condition.replace(&mut |part| match part.as_operation()? {
         (Operation::Equal | Operation::NotEqual, [value, literal])

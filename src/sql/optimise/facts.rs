@@ -14,7 +14,7 @@ use crate::sql::logical::{Column, Join};
 use crate::sql::operation::Operation;
 use crate::sql::scalar::{ColumnId, Form, Scalar};
 
-/// Past this many conditions, or this size of one, it is remembered only which columns are tested.
+/// Past this many conditions, or this size of one, all that is kept of it is which columns it tests, unless it fixes one.
 const MAX_FACTS: usize = 32;
 
 /// Conditions that hold for every row.

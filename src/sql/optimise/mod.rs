@@ -1,7 +1,8 @@
 //! The rewrites by which Flink's optimiser decides what each operator gets, in the order in which it makes them.
 //!
-//! The order matters: a constant that is put in a select list hides what was known of its column, and once a SELECT with OVER is split up, nothing moves past it any more. Dropping the columns that
-//! nobody reads comes last, and is done by `stream` as it builds the operators.
+//! The order matters: a constant that is put in a select list hides what was known of its column, and once a SELECT
+//! with OVER is split up, nothing moves past it any more. Dropping the columns that nobody reads comes last, and is
+//! done by `stream` as it builds the operators.
 
 pub mod conditions;
 mod distinct;

@@ -29,9 +29,9 @@ pub enum Pass {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
     SelectList,
-    /// For an aggregate or the sink. Flink has none that only repeats its input.
+    /// For an aggregate or the sink. Flink leaves it out if it only repeats its input.
     Operands,
-    /// Nor one of these. It adds them after the first passes.
+    /// Flink adds it after the first passes, unless it only repeats its input.
     CastsForUnion,
 }
 
@@ -91,7 +91,10 @@ impl Optimiser<'_> {
             }
             Op::Join(join) => {
                 let sides = [facts, of_inputs.next().unwrap_or_default()];
-                if pass == Pass::Filters && self.budget.affords(total_size(&join.conjuncts), span) {
+                if pass == Pass::Filters
+                    && join.as_of.is_none()
+                    && self.budget.affords(total_size(&join.conjuncts), span)
+                {
                     join.conjuncts = conditions_of_clause(&join.conjuncts).unwrap_or(vec![Scalar::boolean(false)]);
                 }
                 if matches!(pass, Pass::Joins | Pass::AfterPushdown) && join.as_of.is_none() {
@@ -167,7 +170,7 @@ impl Optimiser<'_> {
         }
     }
 
-    /// Flink has merged neighbouring projections by now.
+    /// Copies in the constants of the projection below, since Flink has merged the two by now.
     fn take_over_constants(&mut self, items: &mut [(Column, Scalar)], input: &Node) {
         let Op::Project { items: lower, .. } = &*input.op else { return };
         let constants = lower.iter().filter(|(_, value)| value.is_constant());

@@ -9,6 +9,9 @@ use crate::sql::ast::Literal;
 use crate::sql::operation::Operation;
 use crate::sql::scalar::{Form, Memo, Scalar};
 
+/// Each takes a regular expression.
+const MAX_MATCHED_TEXTS: usize = 16;
+
 pub fn truth(value: &Scalar) -> Option<bool> {
     if let Literal::Boolean(truth) = value.as_literal()? { Some(*truth) } else { None }
 }
@@ -75,6 +78,9 @@ fn fold(call: &Scalar, args: &[Scalar], is_time: &impl Fn(&Scalar) -> bool) -> O
         }
         (O::Like, [text, pattern]) => {
             let texts = literal_results(text).map_or(vec![text], Iterator::collect);
+            if texts.len() > MAX_MATCHED_TEXTS {
+                return None;
+            }
             let mut outcomes =
                 texts.into_iter().map(|text| evaluate(&call.with_args(vec![text.clone(), pattern.clone()])));
             let Ok(Some(Literal::Boolean(holds))) = outcomes.all_equal_value() else { return None };
@@ -179,15 +185,18 @@ fn literal_results(value: &Scalar) -> Option<impl Iterator<Item = &Scalar>> {
     results.clone().all(Scalar::is_constant).then_some(results)
 }
 
+/// `None` unless both are literals whose order is certain.
 pub fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
+    let layout = |text: &str| text.replace(|character: char| character.is_ascii_digit(), "0");
     match (a.as_literal()?, b.as_literal()?) {
         (Literal::Number(x), Literal::Number(y)) => match (x.parse::<i128>(), y.parse::<i128>()) {
             (Ok(x), Ok(y)) => Some(x.cmp(&y)),
-            _ => a.as_number()?.partial_cmp(&b.as_number()?),
+            _ => a.as_distinct_number()?.partial_cmp(&b.as_distinct_number()?),
         },
-        (Literal::String(x), Literal::String(y))
-        | (Literal::Date(x), Literal::Date(y))
-        | (Literal::Timestamp(x), Literal::Timestamp(y)) => Some(x.cmp(y)),
+        (Literal::String(x), Literal::String(y)) => Some(x.cmp(y)),
+        (Literal::Date(x), Literal::Date(y)) | (Literal::Timestamp(x), Literal::Timestamp(y)) => {
+            (layout(x) == layout(y)).then(|| x.cmp(y))
+        }
         (Literal::Boolean(x), Literal::Boolean(y)) => Some(x.cmp(y)),
         _ => None,
     }

@@ -5,6 +5,8 @@ use std::cmp::Ordering;
 use itertools::Itertools;
 
 use super::simplify::{negate, order, simplify_condition};
+use crate::sql::ast::Literal;
+use crate::sql::family::Family;
 use crate::sql::operation::Operation;
 use crate::sql::scalar::Scalar;
 
@@ -15,26 +17,28 @@ pub enum Passing {
     Nothing,
     /// What this one comparison, or `IS NOT NULL`, lets through.
     AsFor(Scalar),
-    /// A list, a range with two ends, or any set that has NULL.
+    /// A list, a range with two ends, any set that has NULL, or one that cannot be worked out.
     Several,
 }
 
-/// The one value that `condition` compares with literals, if it does nothing else.
+/// The one value that `condition` compares with literals, if it does nothing else. Two calls of RAND are not one value.
 pub fn subject(condition: &Scalar) -> Option<&Scalar> {
+    tested_by(condition).filter(|tested| !tested.is_volatile())
+}
+
+fn tested_by(condition: &Scalar) -> Option<&Scalar> {
     match condition.as_operation()? {
-        (Operation::And | Operation::Or, terms) => terms.iter().map(subject).all_equal_value().ok().flatten(),
+        (Operation::And | Operation::Or, terms) => terms.iter().map(tested_by).all_equal_value().ok().flatten(),
         (Operation::IsNull | Operation::IsNotNull, [value]) => Some(value),
         _ => compared_with_literal(condition).map(|(value, _)| value),
     }
 }
 
 fn compared_with_literal(condition: &Scalar) -> Option<(&Scalar, &Scalar)> {
-    match condition.as_operation()? {
-        (operation, [value, bound]) if operation.is_comparison() && bound.as_literal().is_some() => {
-            Some((value, bound))
-        }
-        _ => None,
-    }
+    let (operation, [value, bound]) = condition.as_operation()? else { return None };
+    // A text that is compared with a number or a time is cast to it, and so gets another order.
+    let keeps_its_order = !matches!(bound.as_literal()?, Literal::String(_)) || value.kind().family() == Family::String;
+    (operation.is_comparison() && keeps_its_order).then_some((value, bound))
 }
 
 /// `tests` have one subject, and all have to hold.

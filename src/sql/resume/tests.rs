@@ -115,6 +115,25 @@ fn a_source_that_inherits_a_topic_in_another_format_may_crash() {
     );
 }
 
+#[test]
+fn filters_that_only_look_alike_leave_stale_totals() {
+    let edits = [
+        ("m > '10' AND m > '9'", "m > '9'"),
+        ("m BETWEEN '9' AND '10' OR m > '90'", "m > '90'"),
+        (
+            "ts > TIMESTAMP '2020-01-01 9:00:00' AND ts > TIMESTAMP '2020-01-01 10:00:00'",
+            "ts > TIMESTAMP '2020-01-01 9:00:00'",
+        ),
+        ("RAND() > 0.5 AND RAND() > 0.6", "RAND() > 0.6"),
+        ("CAST(m AS DECIMAL(38, 18)) > 1.000000000000000001", "CAST(m AS DECIMAL(38, 18)) > 1.000000000000000002"),
+        ("(m IS NULL OR m IN (1, 5)) AND m > 0", "m IS NULL OR m IN (1, 5)"),
+    ];
+    for (before, after) in edits {
+        let judgement = judged(&count_of("", before), &count_of("", after), StateTtl::NotStated);
+        assert_eq!(judgement.verdict, Verdict::Stale, "{before}: {}", judgement.reason);
+    }
+}
+
 /// On Flink, this edit fails to restore.
 #[test]
 fn a_sum_of_updates_that_are_never_null_may_change_with_a_filter() {

@@ -135,13 +135,8 @@ fn meaning_with_memo(value: &Scalar, row: &[Slot], memo: &mut Memo<Meaning>) -> 
     match &value.form {
         Form::Column(position) => row.get(*position).map_or_else(Meaning::unknown, |slot| slot.meaning),
         _ if let Some(length) = milliseconds(value) => Meaning::of(length),
-        // `1` and `1.0` mean the same, as long as a float tells all numbers apart.
-        Form::Literal(_)
-            if let Some(number) = value.as_number()
-                && number.abs() < 1e15 =>
-        {
-            Meaning::of(number.to_bits())
-        }
+        // `1` and `1.0` mean the same.
+        Form::Literal(_) if let Some(number) = value.as_distinct_number() => Meaning::of(number.to_bits()),
         Form::Literal(literal) => Meaning::of(literal),
         Form::Call(callee, args) => {
             let mut operands = Vec::with_capacity(args.len());
