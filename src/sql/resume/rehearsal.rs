@@ -104,10 +104,11 @@ impl Judgement {
         // Nor do the same rows prove that an edit leaves state right, since few rows meet the edit.
         let (verdict, then) = if !has_keyed_state {
             (Verdict::Compatible, "and it keeps no totals or rows")
+        } else if *rows == RowsAfterResume::Differ {
+            // Another plan can take an operator's id and ignore its state, which no restore notices.
+            (Verdict::Stale, "and then writes other rows than a fresh run")
         } else if self.open_question == OpenQuestion::Resume {
             (Verdict::Compatible, "and its state means what it did")
-        } else if *rows == RowsAfterResume::Differ {
-            (Verdict::Stale, "and then writes other rows than a fresh run")
         } else {
             (Verdict::Stale, "though nothing shows whether its state is right for the new script")
         };
@@ -149,9 +150,13 @@ mod tests {
             assert_eq!(judged.each_ref().map(|judgement| judgement.verdict), expected, "{rehearsal:?}");
             assert!(judged.iter().all(|judgement| judgement.judged_by == Judge::Flink));
         }
-        for (open_question, expected) in [(OpenQuestion::Resume, Compatible), (OpenQuestion::TtlOfPlatform, Unknown)] {
+        for (open_question, rows, expected) in [
+            (OpenQuestion::Resume, RowsAfterResume::AsAfresh, Compatible),
+            (OpenQuestion::Resume, RowsAfterResume::Differ, Stale),
+            (OpenQuestion::TtlOfPlatform, RowsAfterResume::AsAfresh, Unknown),
+        ] {
             let of_model = Judgement { open_question, ..Judgement::new(Unknown, "") };
-            assert_eq!(of_model.overruled_by(&resumes(RowsAfterResume::AsAfresh, &[])).verdict, expected);
+            assert_eq!(of_model.overruled_by(&resumes(rows, &[])).verdict, expected);
         }
         let unanswered = Judgement::new(Unknown, "").overruled_by(&Rehearsal::NoAnswer { why: String::new() });
         assert_eq!((unanswered.verdict, unanswered.judged_by), (Unknown, Judge::Model));
